@@ -1,0 +1,28 @@
+# Writes a C file that holds lua/, stdlib/ and the headers that LuaJIT's FFI reads.
+# lua/a/b.lua and stdlib/a/b.lua both become the module runnel.a.b.
+function(embed_lua output)
+  file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} lua/*.lua stdlib/*.lua)
+  # In the order that their declarations need.
+  set(headers base/span.h base/log.h event/value.h event/event.h text/calendar.h script/call.h
+    script/api.h)
+  list(TRANSFORM headers PREPEND core/)
+
+  set(index 0)
+  foreach(path IN LISTS modules headers)
+    string(REGEX REPLACE "^(lua|stdlib)/(runnel/)?(.*)\\.lua$" "runnel/\\3" name ${path})
+    string(REPLACE "/" "." name ${name})
+    if(path MATCHES "\\.h$")
+      set(name "ffi")
+    endif()
+    string(APPEND texts "extern const char embedded_${index}[];\n"
+      "__asm__(\".pushsection .rodata\\nembedded_${index}: .incbin \\\"${CMAKE_SOURCE_DIR}/${path}"
+      "\\\"\\n.byte 0\\n.popsection\");\n")
+    string(APPEND rows "    { \"${name}\", embedded_${index} },\n")
+    list(APPEND inputs ${CMAKE_SOURCE_DIR}/${path})
+    math(EXPR index "${index} + 1")
+  endforeach()
+
+  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT "#include \"script/embedded.h\"\n${texts}\
+const struct embedded_file embedded_files[] = {\n${rows}    { 0, 0 },\n};\n")
+  set_source_files_properties(${output} PROPERTIES OBJECT_DEPENDS "${inputs}")
+endfunction()

@@ -1,0 +1,183 @@
+#include "event/codec.h"
+
+/* A parsed field is usually a piece of the event's text, and the next event usually has the same
+ * field names. Both are stored as references, which about halves a backlog. */
+enum { STRING_IN_RAW = 8, NAME_AS_BEFORE = 0 };
+
+static void pack_within(struct buffer *out, const struct value *value, struct span raw)
+{
+    uintptr_t start = (uintptr_t)value->text - (uintptr_t)raw.ptr;
+    if (value->kind == VALUE_STRING && start < raw.len && value->len <= raw.len - start) {
+        pack_number(out, STRING_IN_RAW);
+        pack_number(out, start);
+        pack_number(out, value->len);
+        return;
+    }
+    pack_number(out, value->kind);
+    switch ((enum value_kind)value->kind) {
+    case VALUE_NULL:
+        break;
+    case VALUE_BOOLEAN:
+    case VALUE_INTEGER:
+    case VALUE_FLOAT: /* its IEEE 754 bits */
+        pack_signed(out, value->integer);
+        break;
+    case VALUE_DECIMAL:
+    case VALUE_STRING:
+        pack_bytes(out, value_span(value));
+        break;
+    case VALUE_ARRAY:
+        pack_number(out, value->len);
+        for (uint32_t i = 0; i < value->len; i++)
+            pack_within(out, &value->items[i], raw);
+        break;
+    case VALUE_OBJECT:
+        pack_number(out, value->len);
+        for (uint32_t i = 0; i < value->len; i++) {
+            pack_bytes(out, name_span(&value->members[i].name));
+            pack_within(out, &value->members[i].value, raw);
+        }
+        break;
+    }
+}
+
+static struct value unpack_within(struct unpacker *in, struct arena *arena, struct span raw,
+                                  unsigned depth)
+{
+    uint64_t kind = unpack_number(in);
+    struct value value = { .kind = (uint32_t)kind };
+    if (in->broken || kind > STRING_IN_RAW || depth > VALUE_MAX_DEPTH + 1) {
+        in->broken = true;
+        return (struct value){ 0 };
+    }
+    if (kind == STRING_IN_RAW) {
+        uint64_t start = unpack_number(in);
+        uint64_t len = unpack_number(in);
+        in->broken |= start > raw.len || len > raw.len - start;
+        return value_string(in->broken ? raw : (struct span){ raw.ptr + start, len });
+    }
+    if (kind == VALUE_STRING || kind == VALUE_DECIMAL) {
+        struct span text = unpack_bytes(in);
+        value.text = text.ptr;
+        value.len = (uint32_t)text.len;
+    } else if (kind == VALUE_ARRAY) {
+        value.len = (uint32_t)unpack_count(in);
+        value.items = arena_alloc(arena, value.len * sizeof *value.items);
+        for (uint32_t i = 0; i < value.len; i++)
+            value.items[i] = unpack_within(in, arena, raw, depth + 1);
+    } else if (kind == VALUE_OBJECT) {
+        value.len = (uint32_t)unpack_count(in);
+        value.members = arena_alloc(arena, value.len * sizeof *value.members);
+        for (uint32_t i = 0; i < value.len; i++) {
+            value.members[i].name = name_of(unpack_bytes(in));
+            value.members[i].value = unpack_within(in, arena, raw, depth + 1);
+        }
+    } else if (kind != VALUE_NULL) {
+        value.integer = unpack_signed(in);
+    }
+    return value;
+}
+
+void pack_value(struct buffer *out, const struct value *value)
+{
+    pack_within(out, value, SPAN(""));
+}
+
+struct value unpack_value(struct unpacker *in, struct arena *arena)
+{
+    return unpack_within(in, arena, SPAN(""), 0);
+}
+
+/* Stored with its NUL, so that no bytes at all means NULL. */
+static void pack_optional(struct buffer *out, const char *text)
+{
+    pack_bytes(out, text ? (struct span){ text, strlen(text) + 1 } : SPAN(""));
+}
+
+static const char *unpack_optional(struct unpacker *in)
+{
+    struct span text = unpack_bytes(in);
+    in->broken |= text.len > 0 && text.ptr[text.len - 1] != '\0';
+    return text.len > 0 ? text.ptr : NULL;
+}
+
+static void pack_event(struct buffer *out, const struct event *event, const struct event *before)
+{
+    pack_number(out, event->flags);
+    pack_signed(out, (int64_t)((uint64_t)event->time_ns - (uint64_t)before->time_ns));
+    pack_signed(out, (int64_t)(event->offset - before->offset));
+    pack_number(out, event->lineage);
+    pack_optional(out, event->error);
+    pack_bytes(out, event_raw(event));
+    pack_number(out, event->count);
+    for (uint32_t i = 0; i < event->count; i++) {
+        const struct name *name = &event->fields[i].name;
+        if (i < before->count && name_equal(name, &before->fields[i].name)) {
+            pack_number(out, NAME_AS_BEFORE);
+        } else {
+            pack_number(out, !NAME_AS_BEFORE);
+            pack_bytes(out, name_span(name));
+        }
+        pack_within(out, &event->fields[i].value, event_raw(event));
+    }
+}
+
+static struct event unpack_event(struct unpacker *in, struct arena *arena,
+                                 const struct event *before)
+{
+    struct event event = { .flags = (uint16_t)unpack_number(in) };
+    event.time_ns = (int64_t)((uint64_t)before->time_ns + (uint64_t)unpack_signed(in));
+    event.offset = before->offset + (uint64_t)unpack_signed(in);
+    event.lineage = unpack_number(in);
+    event.error = unpack_optional(in);
+    struct span raw = unpack_bytes(in);
+    event.raw = raw.ptr;
+    event.raw_len = (uint32_t)raw.len;
+    event.count = (uint32_t)unpack_count(in);
+    event.fields = arena_alloc(arena, event.count * sizeof *event.fields);
+    for (uint32_t i = 0; i < event.count && !in->broken; i++) {
+        if (unpack_number(in) != NAME_AS_BEFORE)
+            event.fields[i].name = name_of(unpack_bytes(in));
+        else if (i < before->count)
+            event.fields[i].name = before->fields[i].name;
+        else
+            in->broken = true;
+        event.fields[i].value = unpack_within(in, arena, raw, 0);
+    }
+    return event;
+}
+
+void pack_events(struct buffer *out, const struct origin *origin, const struct event *events,
+                 uint32_t count)
+{
+    pack_optional(out, origin->source);
+    pack_optional(out, origin->file);
+    pack_optional(out, origin->peer);
+    pack_number(out, origin->generation);
+    pack_signed(out, origin->written_ns);
+    pack_value(out, &origin->fields);
+    pack_number(out, count);
+    for (uint32_t i = 0; i < count; i++)
+        pack_event(out, &events[i], i > 0 ? &events[i - 1] : &(struct event){ 0 });
+}
+
+struct batch *unpack_batch(struct span bytes)
+{
+    struct batch *batch = batch_new(&(struct origin){ 0 });
+    struct unpacker in = { .rest = { arena_text(&batch->arena, bytes), bytes.len } };
+    batch->origin.source = unpack_optional(&in);
+    batch->origin.file = unpack_optional(&in);
+    batch->origin.peer = unpack_optional(&in);
+    batch->origin.generation = unpack_number(&in);
+    batch->origin.written_ns = unpack_signed(&in);
+    batch->origin.fields = unpack_value(&in, &batch->arena);
+
+    struct event event = { 0 };
+    for (size_t left = unpack_count(&in); left > 0 && !in.broken; left--) {
+        event = unpack_event(&in, &batch->arena, &event);
+        *batch_add(batch) = event;
+    }
+    if (in.broken || in.rest.len > 0 || batch->origin.fields.kind != VALUE_OBJECT)
+        batch_clear(&batch);
+    return batch;
+}

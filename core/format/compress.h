@@ -1,0 +1,14 @@
+/* One-shot compression of a block. Each call appends to `out`, and is safe on any thread. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum compression {
+    COMPRESSION_NONE,
+    COMPRESSION_GZIP,    /* a whole gzip member; members may be concatenated */
+    COMPRESSION_DEFLATE, /* raw, as RFC 1951 */
+    COMPRESSION_ZSTD,    /* a whole frame; frames may be concatenated */
+    COMPRESSION_SNAPPY,  /* raw, with no checksum */
+};
+
+void compress_block(enum compression compression, struct span bytes, struct buffer *out);

@@ -1,0 +1,171 @@
+#include "text/json.h"
+
+#include "text/number.h"
+#include "text/scan.h"
+#include "text/utf8.h"
+
+#include <math.h>
+
+/* Long strings are written in slices, so that reserving for the worst case stays cheap. */
+enum { SLICE = 4096, LONGEST_ESCAPE = 6 };
+
+/* Writes the special character at *at, and moves past it. */
+static char *put_special(char *out, const char **at, const char *end, size_t *repairs)
+{
+    static const char letters[128] = { ['"'] = '"',  ['\\'] = '\\', ['\n'] = 'n', ['\t'] = 't',
+                                       ['\r'] = 'r', ['\b'] = 'b',  ['\f'] = 'f' };
+    unsigned char byte = (unsigned char)**at;
+    if (byte >= 0x80) {
+        size_t len = utf8_character_length(*at, end);
+        memcpy(out, len ? *at : UTF8_REPLACEMENT, 4);
+        *repairs += len == 0;
+        *at += len ? len : 1;
+        return out + (len ? len : sizeof UTF8_REPLACEMENT - 1);
+    }
+    ++*at;
+    *out++ = '\\';
+    if (letters[byte] != 0) {
+        *out++ = letters[byte];
+        return out;
+    }
+    out = mempcpy(out, "u00", 3);
+    *out++ = (char)('0' + (byte >> 4));
+    *out++ = "0123456789abcdef"[byte & 15];
+    return out;
+}
+
+/* Writes the characters that start before `stop`. Copies a whole vector first and looks after. */
+ALWAYS_INLINE char *put_characters(char *out, const char **from, const char *stop, const char *end,
+                                   size_t *repairs)
+{
+    const char *at = *from;
+    while (at < stop) {
+        memcpy(out, at, SCAN_WIDTH);
+        size_t clean = scan_first(scan_json_special_or_high(at) | 1U << SCAN_WIDTH);
+        size_t left = (size_t)(stop - at);
+        if (clean >= left) {
+            *from = stop;
+            return out + left;
+        }
+        if (G_LIKELY(clean == SCAN_WIDTH)) {
+            at += SCAN_WIDTH;
+            out += SCAN_WIDTH;
+        } else {
+            const char *special = at + clean;
+            out = put_special(out + clean, &special, end, repairs);
+            at = special;
+        }
+    }
+    *from = at;
+    return out;
+}
+
+/* For text of at most SLICE bytes, with room reserved. */
+ALWAYS_INLINE char *put_string(char *out, struct span text, size_t *repairs)
+{
+    *out++ = '"';
+    const char *end = span_end(text);
+    out = put_characters(out, &text.ptr, end, end, repairs);
+    *out++ = '"';
+    return out;
+}
+
+size_t json_write_string(struct buffer *out, struct span text)
+{
+    size_t repairs = 0;
+    buffer_add_byte(out, '"');
+    for (const char *at = text.ptr, *end = span_end(text); at < end;) {
+        size_t len = MIN((size_t)(end - at), SLICE);
+        char *to = buffer_reserve(out, len * LONGEST_ESCAPE);
+        buffer_advance_to(out, put_characters(to, &at, at + len, end, &repairs));
+    }
+    buffer_add_byte(out, '"');
+    return repairs;
+}
+
+static void write_float(struct buffer *out, double number)
+{
+    if (isfinite(number))
+        buffer_advance_to(out, number_write_float(buffer_reserve(out, LONGEST_NUMBER), number));
+    else if (isnan(number))
+        buffer_add(out, SPAN("\"NaN\""));
+    else
+        buffer_add(out, number > 0 ? SPAN("\"Infinity\"") : SPAN("\"-Infinity\""));
+}
+
+size_t json_write_members(struct buffer *out, const struct member *members, uint32_t count)
+{
+    size_t repairs = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct name *name = &members[i].name;
+        const struct value *value = &members[i].value;
+        size_t len = (size_t)name->len + value->len;
+        if (value->kind == VALUE_STRING && len <= SLICE) {
+            char *to = buffer_reserve(out, len * LONGEST_ESCAPE + sizeof ",\"\":\"\"");
+            *to++ = ',';
+            to = put_string(to, name_span(name), &repairs);
+            *to++ = ':';
+            buffer_advance_to(out, put_string(to, value_span(value), &repairs));
+        } else {
+            buffer_add_byte(out, ',');
+            repairs += json_write_string(out, name_span(name));
+            buffer_add_byte(out, ':');
+            repairs += json_write(out, value);
+        }
+    }
+    return repairs;
+}
+
+/* Contents are written with a comma before each part; the first comma becomes the bracket. */
+static void enclose(struct buffer *out, size_t start, const char brackets[2])
+{
+    if (out->len == start)
+        buffer_add_byte(out, ',');
+    out->data[start] = brackets[0];
+    buffer_add_byte(out, brackets[1]);
+}
+
+size_t json_write(struct buffer *out, const struct value *value)
+{
+    size_t repairs = 0, start = out->len;
+    switch ((enum value_kind)value->kind) {
+    case VALUE_NULL:
+        buffer_add(out, SPAN("null"));
+        break;
+    case VALUE_BOOLEAN:
+        buffer_add(out, value->integer ? SPAN("true") : SPAN("false"));
+        break;
+    case VALUE_INTEGER:
+        buffer_advance_to(out,
+                          number_write_integer(buffer_reserve(out, LONGEST_NUMBER), value->integer));
+        break;
+    case VALUE_FLOAT:
+        write_float(out, value->number);
+        break;
+    case VALUE_DECIMAL:
+        buffer_add(out, value_span(value));
+        break;
+    case VALUE_STRING:
+        return json_write_string(out, value_span(value));
+    case VALUE_ARRAY:
+        for (uint32_t i = 0; i < value->len; i++) {
+            buffer_add_byte(out, ',');
+            repairs += json_write(out, &value->items[i]);
+        }
+        enclose(out, start, "[]");
+        break;
+    case VALUE_OBJECT:
+        repairs = json_write_members(out, value->members, value->len);
+        enclose(out, start, "{}");
+        break;
+    }
+    return repairs;
+}
+
+void json_write_plain(struct buffer *out, const struct value *value)
+{
+    if (value->kind == VALUE_STRING)
+        buffer_add(out, value_span(value));
+    else
+        json_write(out, value);
+}

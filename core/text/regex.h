@@ -1,0 +1,25 @@
+/* PCRE2 patterns, compiled by its JIT, with a bound on the work per match. A pattern may be used on
+ * several threads at once. `.` matches a newline too. Valid UTF-8 is matched by character, and any
+ * other text by byte, so that no input is unmatchable. */
+#pragma once
+
+#include "base/span.h"
+
+struct regex;
+
+enum regex_result { REGEX_NO_MATCH, REGEX_MATCH, REGEX_GAVE_UP };
+
+/* An `anchored` pattern matches only at the position where the search starts. */
+struct regex *regex_new(struct span pattern, bool anchored, char **error);
+void regex_free(struct regex *regex);
+
+/* Not counting group 0, the whole match. */
+uint32_t regex_group_count(const struct regex *regex);
+
+/* NULL if the group has no name. */
+const char *regex_group_name(const struct regex *regex, uint32_t group);
+
+/* Searches padded `text` from byte `start`. On a match, fills `groups`, unless that is NULL, with
+ * group 0 and then every other; a group that took no part has a NULL ptr. */
+enum regex_result regex_match(const struct regex *regex, struct span text, size_t start,
+                              struct span *groups);

@@ -1,0 +1,153 @@
+"""Drives the runnel binary as a user would. RUNNEL names the binary; the default is build/runnel."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import avro.datafile
+import avro.io
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+RUNNEL = os.environ.get("RUNNEL", str(ROOT / "build" / "runnel"))
+PATIENCE = 60  # seconds; only a failing test waits this long
+
+# One line, so that line N of a test's pipeline is line N of the file.
+PRELUDE = "".join(
+    f'local {name} = require "runnel.{name}"; '
+    for name in ("source", "sink", "parse", "enrich", "format")
+)
+
+
+def wait_for(condition, what="the condition", patience=PATIENCE):
+    """Polls until condition() is true, and returns its value."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def real_log(name):
+    """A public log that its licence keeps out of this repository; skips the test without it."""
+    path = Path(os.environ.get("RUNNEL_REAL_LOGS", ROOT.parent / "shared" / "logs")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is not here; RUNNEL_REAL_LOGS names its folder")
+    return path
+
+
+def read_avro(path):
+    with avro.datafile.DataFileReader(open(path, "rb"), avro.io.DatumReader()) as reader:
+        return list(reader)
+
+
+class App:
+    """A folder with a pipeline.lua, and the agent that runs it."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.process = None
+        self.env = {**os.environ, "TZ": "UTC"}
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def write(self, name, content, mode="wb"):
+        path = self / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, mode) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def append(self, name, content):
+        return self.write(name, content, "ab")
+
+    def pipeline(self, code):
+        """Saves pipeline.lua, with source, sink, parse, enrich and format already required."""
+        self.write(".new", PRELUDE + code).rename(self / "pipeline.lua")
+
+    def cli(self, *arguments, status=0, stdin=b""):
+        result = subprocess.run(
+            [RUNNEL, *map(str, arguments)],
+            cwd=self.folder, env=self.env, input=stdin, capture_output=True,
+            timeout=5 * PATIENCE, check=False,
+        )
+        result.stdout, result.stderr = (
+            text.decode(errors="replace") for text in (result.stdout, result.stderr)
+        )
+        assert status in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
+        return result
+
+    def once(self, status=0, stdin=b""):
+        return self.cli("run", "pipeline.lua", "--once", status=status, stdin=stdin)
+
+    def transform(self, steps, text, status=0):
+        """The JSON events that `text` becomes after `steps`, such as ':pipe(parse.json())'."""
+        self.write("in.log", text)
+        self.pipeline(f'source.tail {{ paths = "in.log" }}{steps}:to(sink.file {{ path = "out" }})')
+        self.once(status)
+        return self.events("out")
+
+    def start(self, *arguments, wait=True, **popen):
+        """Starts `runnel run`, and waits until it answers."""
+        with open(self / ".stderr", "ab") as log:
+            self.process = subprocess.Popen(
+                [RUNNEL, "run", *(arguments or ["pipeline.lua"])],
+                cwd=self.folder, env=self.env, stderr=log,
+                **{"stdin": subprocess.DEVNULL, **popen},
+            )
+
+        def answers():
+            assert self.process.poll() is None, self.log()
+            return self.cli("status", status=None).returncode == 0
+
+        if wait:
+            wait_for(answers, "the agent to start")
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(PATIENCE) == 0, self.log()
+
+    def kill(self):
+        assert self.process.poll() is None, self.log()
+        self.process.kill()
+        self.process.wait()
+
+    def log(self):
+        return (self / ".stderr").read_text(errors="replace")
+
+    def status(self):
+        return json.loads(self.cli("status", "--json").stdout)
+
+    def wait_for_checkpoint(self):
+        """Returns once everything read before the call is committed."""
+        target = self.status()["checkpoints"] + 2
+        wait_for(lambda: self.status()["checkpoints"] >= target, "a checkpoint")
+
+    def dead_letters(self):
+        return [json.loads(line) for line in self.cli("dead-letters", "--json").stdout.splitlines()]
+
+    def published(self, name):
+        """The files under a folder that a reader would see."""
+        return sorted(
+            path for path in (self / name).rglob("*") if path.is_file() and path.name[0] != "."
+        )
+
+    def lines(self, name):
+        """The whole lines of a file, or of every published file under a folder."""
+        paths = [self / name] if (self / name).is_file() else self.published(name)
+        return [
+            line
+            for path in paths
+            for line in path.read_bytes().decode(errors="surrogateescape").split("\n")[:-1]
+        ]
+
+    def events(self, name):
+        return [json.loads(line) for line in self.lines(name)]
+
+    def wait_for_lines(self, name, count):
+        wait_for(lambda: len(self.lines(name)) >= count, f"{count} lines in {name}")
+        return self.lines(name)

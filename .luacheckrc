@@ -1,0 +1,6 @@
+std = "luajit"
+max_line_length = 120
+exclude_files = { "build*/", ".tools/" }
+
+-- Fluent Bit finds a script's functions by their global names.
+files["tests/bench/peers"] = { allow_defined_top = true, ignore = { "131" }, unused_args = false }

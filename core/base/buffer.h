@@ -55,4 +55,9 @@ static inline char *buffer_text(struct buffer *buffer)
     return buffer->data;
 }
 
+static inline struct span bytes_span(GBytes *bytes)
+{
+    return (struct span){ g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes) };
+}
+
 #define AUTO_BUFFER __attribute__((cleanup(buffer_free))) struct buffer

@@ -1,0 +1,344 @@
+/* Taking parcels in, and the thread that delivers them. */
+#include "sink/courier_state.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "format/format.h"
+
+#include <inttypes.h>
+
+enum {
+    FIRST_RETRY_MS = 50,
+    LONGEST_RETRY_MS = 2000,
+    /* A sink that leaves a parcel waiting this long no longer sets the pace. */
+    KEEPING_UP_MS = 1000,
+};
+
+void retry_fail(struct retry *retry, const char *place, char *error)
+{
+    int64_t now = clock_steady_ms();
+    if (g_strcmp0(retry->error, error) != 0)
+        log_error("%s: %s; its events are kept, and it will be tried again", place, error);
+    if (retry->error == NULL)
+        *retry = (struct retry){ .since_ms = now };
+    g_free(retry->error);
+    retry->error = error;
+    retry->delay_ms = CLAMP(retry->delay_ms * 2, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+    retry->next_ms = now + (int64_t)((double)retry->delay_ms * g_random_double_range(0.5, 1));
+}
+
+void retry_succeed(struct retry *retry, const char *place)
+{
+    if (retry->error != NULL && place != NULL)
+        log_info("%s: working again", place);
+    g_free(retry->error);
+    *retry = (struct retry){ 0 };
+}
+
+static bool prepared_for_sink(const struct courier *courier, const struct parcel *parcel)
+{
+    return parcel != NULL && parcel->prepared != NULL &&
+           parcel->prepared->sink_serial == courier->sink->serial;
+}
+
+bool courier_can_deliver(const struct courier *courier)
+{
+    const struct channel *channel = &courier->channel;
+    if (!courier->opened || courier->finished || courier->stage == CUT_FAILED ||
+        courier->publishing.error != NULL || !channel_has_next(channel))
+        return false;
+    if (!courier->replacing)
+        return true;
+    /* A sink on its way out gets only what was encoded for it. */
+    bool has_backlog = channel->backlog.read.offset < channel->backlog.end.offset;
+    return !has_backlog && courier->delivery.error == NULL &&
+           prepared_for_sink(courier, channel->hand ? channel->hand : channel->memory.head->data);
+}
+
+static void open_sink(struct courier *courier)
+{
+    struct sink *sink = courier->sink;
+    char *error = NULL;
+    courier->delivering = true;
+    pthread_mutex_unlock(&courier->lock);
+    bool ok = sink->ops->open == NULL || sink->ops->open(sink, &courier->setting, &error);
+    pthread_mutex_lock(&courier->lock);
+    courier->delivering = false;
+    courier->opened = ok;
+    if (!ok) {
+        retry_fail(&courier->delivery, courier->place, error);
+        return;
+    }
+    /* From here on, whatever it is opened to undo is still in the channel. */
+    courier->setting.input_repeats = true;
+    if (!channel_has_next(&courier->channel))
+        retry_succeed(&courier->delivery, courier->place);
+}
+
+/* Accounts for a delivery, and leaves in the hand what must be tried again. */
+static void settle(struct courier *courier, struct delivery *delivery, bool complete)
+{
+    struct channel *channel = &courier->channel;
+    struct batch *batch = channel->hand->batch;
+    AUTO_BATCH *rest = complete ? NULL : batch_child(batch);
+    for (uint32_t i = 0; !complete && i < batch->count; i++)
+        if (!delivery->done[i])
+            batch_add_shared(rest, &batch->events[i]);
+    uint32_t done = batch->count - (rest ? rest->count : 0);
+    if (done == 0)
+        return;
+    channel->outcomes.delivered += done - delivery->letters.letters_added;
+    channel->outcomes.dead += delivery->letters.letters_added;
+    channel->outcomes.repaired_bytes += delivery->repaired_bytes;
+    channel->outcomes.fields_left_out += delivery->fields_left_out;
+    ledger_move(&courier->letters, &delivery->letters);
+    channel_release_hand(channel, done < batch->count ? g_steal_pointer(&rest) : NULL);
+}
+
+static void deliver_next(struct courier *courier)
+{
+    g_autofree char *error = NULL;
+    if (!channel_take(&courier->channel, &error)) {
+        retry_fail(&courier->delivery, courier->place, g_steal_pointer(&error));
+        return;
+    }
+    struct parcel *parcel = courier->channel.hand;
+    if (parcel == NULL)
+        return;
+
+    struct sink *sink = courier->sink;
+    courier->delivering = true;
+    pthread_mutex_unlock(&courier->lock);
+    g_autofree bool *done = g_new0(bool, parcel->batch->count);
+    bool ready = prepared_for_sink(courier, parcel);
+    struct delivery delivery = {
+        .batch = parcel->batch,
+        .prepared = ready ? parcel->prepared : sink_prepare(sink, parcel->batch),
+        .done = done,
+        .place = courier->place,
+    };
+    bool complete = sink->ops->deliver(sink, &delivery, &error);
+    if (!ready && delivery.prepared != NULL)
+        delivery.prepared->free(delivery.prepared);
+    pthread_mutex_lock(&courier->lock);
+    courier->delivering = false;
+
+    settle(courier, &delivery, complete);
+    if (!complete)
+        retry_fail(&courier->delivery, courier->place, g_steal_pointer(&error));
+    else if (courier->stage != CUT_FAILED && !courier->channel.through_disk)
+        retry_succeed(&courier->delivery, courier->place);
+}
+
+/* After a failed cut, goes back to the last commit. The backlog holds all that came since. */
+static void start_over(struct courier *courier)
+{
+    courier_drop_cuts(courier);
+    courier->sink->ops->close(courier->sink);
+    ledger_free(&courier->letters);
+    channel_rewind(&courier->channel);
+    courier->channel.through_disk = true;
+    courier->opened = courier->finished = false;
+    courier->stage = CUT_RESTING;
+}
+
+static bool can_change_sink(const struct courier *courier)
+{
+    if (!courier->replacing || courier->syncing || courier->stopping)
+        return false;
+    bool published = courier->unpublished.length == 0 || courier->publishing.error != NULL;
+    return !courier->opened || (courier->finished && courier->stage == CUT_RESTING && published);
+}
+
+static void change_sink(struct courier *courier)
+{
+    if (courier->opened) /* Recovery publishes whatever the old sink could not. */
+        courier_drop_cuts(courier);
+    sink_free(courier->sink);
+    courier->sink = g_steal_pointer(&courier->next_sink);
+    if (courier->sink != NULL) {
+        g_free(courier->place);
+        courier->place = g_strconcat("sink ", courier->sink->name, NULL);
+    }
+    courier->opened = courier->finished = courier->replacing = false;
+    retry_succeed(&courier->delivery, NULL);
+}
+
+/* Does one thing and returns 0, or returns when there may be something to do. */
+static int64_t work_once(struct courier *courier)
+{
+    bool must_open = courier->begun && courier->sink && !courier->opened && !courier->stopping;
+    bool has_work = must_open || courier_can_deliver(courier);
+    if (courier->stage == CUT_FAILED && !courier_exposed(courier) && !courier->syncing)
+        start_over(courier);
+    else if (can_change_sink(courier))
+        change_sink(courier);
+    else if (courier_try_cut(courier))
+        return 0;
+    else if (!has_work || clock_steady_ms() < courier->delivery.next_ms)
+        return MIN(has_work ? courier->delivery.next_ms : INT64_MAX, courier_cut_deadline(courier));
+    else if (must_open)
+        open_sink(courier);
+    else
+        deliver_next(courier);
+    return 0;
+}
+
+static void *deliverer(void *argument)
+{
+    struct courier *courier = argument;
+    HOLD(&courier->lock);
+    while (!courier->quit) {
+        int64_t wake_ms = work_once(courier);
+        if (wake_ms == 0)
+            pthread_cond_broadcast(&courier->changed);
+        else if (wake_ms == INT64_MAX)
+            pthread_cond_wait(&courier->work, &courier->lock);
+        else
+            cond_wait_until(&courier->work, &courier->lock, wake_ms);
+    }
+    return NULL;
+}
+
+struct courier *courier_new(struct store *store, uint64_t owner, bool wary, char **error)
+{
+    struct courier *courier = g_new0(struct courier, 1);
+    if (!channel_open(&courier->channel, store, owner, error)) {
+        channel_close(&courier->channel);
+        g_free(courier);
+        return NULL;
+    }
+    pthread_mutex_init(&courier->lock, NULL);
+    pthread_cond_init(&courier->work, NULL);
+    pthread_cond_init(&courier->chores, NULL);
+    pthread_cond_init(&courier->changed, NULL);
+    courier->setting = (struct sink_setting){ .store = store, .owner = owner };
+    courier->place = g_strdup("a removed sink");
+    courier->channel.through_disk = wary;
+    courier->delivered = courier->channel.outcomes.delivered;
+    courier->deliverer = thread_start("deliver", deliverer, courier);
+    courier->syncer = thread_start("sync", courier_syncer, courier);
+    return courier;
+}
+
+bool courier_free(struct courier *courier)
+{
+    {
+        HOLD(&courier->lock);
+        if (courier->delivering || courier->syncing)
+            return false;
+        courier->quit = true;
+        pthread_cond_signal(&courier->work);
+        pthread_cond_signal(&courier->chores);
+    }
+    pthread_join(courier->deliverer, NULL);
+    pthread_join(courier->syncer, NULL);
+    courier_drop_cuts(courier);
+    sink_free(courier->sink);
+    sink_free(courier->next_sink);
+    channel_close(&courier->channel);
+    ledger_free(&courier->letters);
+    retry_succeed(&courier->delivery, NULL);
+    retry_succeed(&courier->spilling, NULL);
+    g_free(courier->place);
+    g_free(courier);
+    return true;
+}
+
+void courier_replace(struct courier *courier, struct sink *sink)
+{
+    HOLD(&courier->lock);
+    sink_free(courier->next_sink);
+    courier->next_sink = sink;
+    courier->replacing = true;
+    if (sink != NULL)
+        courier->limits = sink->limits;
+    if (sink != NULL && sink->format != NULL)
+        sink->format->salt = store_agent(courier->setting.store);
+    pthread_cond_signal(&courier->work);
+}
+
+void courier_begin(struct courier *courier, bool input_repeats)
+{
+    HOLD(&courier->lock);
+    if (!courier->begun)
+        courier->setting.input_repeats = input_repeats;
+    courier->begun = true;
+    pthread_cond_signal(&courier->work);
+}
+
+void courier_make_room(struct courier *courier)
+{
+    struct channel *channel = &courier->channel;
+    HOLD(&courier->lock);
+    while (channel->memory_bytes > courier->limits.memory_bytes) {
+        const struct parcel *oldest = channel->memory.head->data;
+        bool behind = courier->delivery.error != NULL ||
+                      channel->backlog.end.offset - channel->backlog.read.offset >
+                          courier->limits.memory_bytes;
+        int64_t patience_ms = oldest->queued_ms + KEEPING_UP_MS;
+        if (!behind && clock_steady_ms() < patience_ms) {
+            cond_wait_until(&courier->changed, &courier->lock, patience_ms);
+            continue;
+        }
+        g_autofree char *error = NULL;
+        if (!channel_spill(channel, channel->memory.length, &error))
+            retry_fail(&courier->spilling, courier->place, g_steal_pointer(&error));
+        return;
+    }
+}
+
+static bool at_disk_limit(const struct courier *courier)
+{
+    const struct backlog *backlog = &courier->channel.backlog;
+    return courier->spilling.error != NULL ||
+           backlog->end.offset - backlog->read.offset >= courier->limits.disk_bytes;
+}
+
+bool courier_push(struct courier *courier, struct parcel *parcel)
+{
+    HOLD(&courier->lock);
+    if (courier->limits.drop_when_full && at_disk_limit(courier)) {
+        log_warning("%s: its channel is full, so new events for it are dropped, as when_full asks",
+                    courier->place);
+        parcel_free(parcel);
+        return false;
+    }
+    channel_push(&courier->channel, parcel);
+    pthread_cond_signal(&courier->work);
+    return true;
+}
+
+static bool has_sink(const struct courier *courier)
+{
+    return (courier->replacing ? courier->next_sink : courier->sink) != NULL;
+}
+
+bool courier_is_full(struct courier *courier)
+{
+    HOLD(&courier->lock);
+    return has_sink(courier) && !courier->limits.drop_when_full && at_disk_limit(courier);
+}
+
+struct courier_report courier_report(struct courier *courier)
+{
+    HOLD(&courier->lock);
+    const struct channel *channel = &courier->channel;
+    struct courier_report report = {
+        .outcomes = channel->outcomes,
+        .waiting = channel_waiting(channel),
+        .memory_bytes = channel->memory_bytes,
+        .disk_bytes = channel->backlog.end.offset - channel->backlog.read.offset,
+        .has_sink = has_sink(courier),
+    };
+    report.settled = !report.has_sink || (report.waiting == 0 && courier->opened);
+    const struct retry *troubles[] = { &courier->spilling, &courier->publishing,
+                                       &courier->delivery };
+    for (size_t i = 0; i < G_N_ELEMENTS(troubles); i++) {
+        if (troubles[i]->error != NULL) {
+            g_strlcpy(report.error, troubles[i]->error, sizeof report.error);
+            report.failing_ms = clock_steady_ms() - troubles[i]->since_ms;
+        }
+    }
+    return report;
+}

@@ -1,0 +1,54 @@
+/* A sink with its channel and threads. It takes batches without waiting on the destination, retries
+ * for ever, and plays the sink's part in checkpoints. Every function is safe on any thread; the
+ * checkpoint calls come from one at a time, in the order listed. */
+#pragma once
+
+#include "sink/sink.h"
+
+struct courier;
+
+/* With no sink yet, it only keeps the backlog. `wary` says that a sync has failed before. */
+struct courier *courier_new(struct store *store, uint64_t owner, bool wary, char **error);
+
+/* Ends its threads and frees it. Does nothing, and returns false, if one is blocked in the sink. */
+bool courier_free(struct courier *courier);
+
+/* Takes `sink`, which may be NULL. The present one finishes at the next checkpoint, and the new one
+ * takes over the backlog. No worker may still be preparing for the present one. */
+void courier_replace(struct courier *courier, struct sink *sink);
+
+/* Lets it open its sink; see struct sink_setting. */
+void courier_begin(struct courier *courier, bool input_repeats);
+
+/* Waits while memory is over budget and the sink keeps up. If it does not, spills. */
+void courier_make_room(struct courier *courier);
+
+/* Takes the parcel. False if it was dropped, because the channel is full and set to drop. */
+bool courier_push(struct courier *courier, struct parcel *parcel);
+
+/* Whether sources must pause. */
+bool courier_is_full(struct courier *courier);
+
+/* Everything pushed so far belongs to the checkpoint. After a `last` one, nothing is delivered. */
+void courier_mark(struct courier *courier, bool last);
+
+/* Waits until that much is durable, in the sink or in the backlog, and adds the rows that say so.
+ * False if it cannot be: the process must go back to the last commit. */
+bool courier_collect(struct courier *courier, struct ledger *ledger, char **error);
+
+void courier_committed(struct courier *courier);
+
+/* Waits until what is committed has been published, or cannot be. Returns false if the sink's last
+ * cut is not committed yet, so that another checkpoint is needed. */
+bool courier_wait_finished(struct courier *courier, int64_t deadline_ms);
+
+struct courier_report {
+    struct outcomes outcomes;
+    uint64_t waiting, memory_bytes, disk_bytes;
+    bool has_sink;
+    bool settled;        /* nothing is waiting, and the sink is open */
+    int64_t failing_ms;
+    char error[512];     /* the present trouble, or empty */
+};
+
+struct courier_report courier_report(struct courier *courier);

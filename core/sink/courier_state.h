@@ -1,0 +1,73 @@
+/* The inside of a courier, shared by its threads (courier.c) and the checkpoint (courier_cut.c). */
+#pragma once
+
+#include "base/thread.h"
+#include "sink/courier.h"
+
+/* A sink's share of a checkpoint goes through these in order, and back to RESTING when committed.
+ * It may do so later than the checkpoint that asked for it. */
+enum cut_stage { CUT_RESTING, CUT_ASKED, CUT_SYNCING, CUT_SYNCED, CUT_COLLECTED, CUT_FAILED };
+
+struct retry {
+    char *error; /* NULL while all is well */
+    int64_t since_ms, next_ms, delay_ms;
+};
+
+struct courier {
+    pthread_mutex_t lock;
+    pthread_cond_t work;    /* for the delivering thread */
+    pthread_cond_t chores;  /* for the syncing thread */
+    pthread_cond_t changed; /* for everyone else */
+    pthread_t deliverer, syncer;
+
+    struct channel channel;
+    struct channel_limits limits;
+    struct sink_setting setting;
+    struct ledger letters; /* since the last cut */
+    struct retry delivery, publishing, spilling;
+
+    struct sink *sink, *next_sink;
+    char *place;
+    bool begun, opened, replacing;
+    bool finished; /* the sink has made its last cut */
+    bool stopping, quit;
+    bool delivering, syncing; /* the thread is inside the sink, without the lock */
+
+    enum cut_stage stage;
+    int64_t marked_ms;
+    struct {
+        struct sink_cut *of_sink;
+        struct ledger ledger;
+        uint64_t read_offset, handed_from_memory, delivered;
+        bool late; /* a checkpoint has gone ahead without it */
+    } cut;
+    /* As of the last committed cut: */
+    uint64_t handed_from_memory, delivered;
+    GQueue unpublished; /* of struct sink_cut */
+};
+
+/* The rest need the lock. */
+
+/* Takes `error`, and sets when to try again. */
+void retry_fail(struct retry *retry, const char *place, char *error);
+void retry_succeed(struct retry *retry, const char *place);
+
+/* Whether the sink's output may hold the only copy of some events. */
+static inline bool courier_exposed(const struct courier *courier)
+{
+    return courier->channel.handed_from_memory != courier->handed_from_memory;
+}
+
+/* Whether the sink could be given a parcel now. */
+bool courier_can_deliver(const struct courier *courier);
+
+/* Makes the cut that was asked for if it is time, and says whether it did. */
+bool courier_try_cut(struct courier *courier);
+
+/* When courier_try_cut stops waiting for the sink to catch up. */
+int64_t courier_cut_deadline(const struct courier *courier);
+
+/* Throws away the cut in progress and those not yet published. */
+void courier_drop_cuts(struct courier *courier);
+
+void *courier_syncer(void *courier);

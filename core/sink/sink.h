@@ -1,0 +1,85 @@
+/* What the engine needs from a destination.
+ *
+ * `deliver` hands a sink some events. A sink with no `cut` has them safe when it returns. One with
+ * a `cut` may leave them unsynced: at each checkpoint the engine has it `cut` (note in rows how far
+ * its output goes), `sync` that much, and, once the rows are committed, `publish` it. `open` takes
+ * the output back to the committed rows, so a crash or a failed sync only repeats work.
+ *
+ * `prepare` runs on workers. `open`, `deliver`, `cut` and `close` run on the sink's own thread;
+ * `sync` and `publish` on a second one, beside them. */
+#pragma once
+
+#include "channel/channel.h"
+
+struct sink_setting {
+    struct store *store;
+    uint64_t owner; /* of the sink's rows; its channel has the keys "cursor" and "end" */
+    /* Whatever was written after the last commit will be delivered again. */
+    bool input_repeats;
+};
+
+struct delivery {
+    const struct batch *batch;
+    struct prepared *prepared; /* from this sink's `prepare` */
+    /* A sink that fails part-way sets done[i] for the events that must not come again. */
+    bool *done;
+    const char *place;
+    struct ledger letters;
+    uint64_t repaired_bytes, fields_left_out;
+};
+
+/* Sends one event to dead letters. */
+void delivery_reject(struct delivery *delivery, uint32_t event, const char *reason);
+
+struct sink;
+
+struct sink_cut {
+    void (*free)(struct sink_cut *cut);
+};
+
+struct sink_ops {
+    /* Optional. Encodes a batch; may run before `open`, and on several threads at once. */
+    struct prepared *(*prepare)(struct sink *sink, const struct batch *batch);
+    /* Optional. Both this and `deliver` are tried again, for ever, if they fail. */
+    bool (*open)(struct sink *sink, const struct sink_setting *setting, char **error);
+    bool (*deliver)(struct sink *sink, struct delivery *delivery, char **error);
+
+    /* All four or none. `last` says that nothing more will be delivered. */
+    struct sink_cut *(*cut)(struct sink *sink, bool last, struct ledger *ledger, char **error);
+    bool (*sync)(struct sink_cut *cut, char **error);
+    bool (*publish)(struct sink_cut *cut, char **error);
+    void (*close)(struct sink *sink); /* forgets what was not committed; `open` may follow */
+
+    /* Optional: a path like those it writes, to g_free. */
+    char *(*sample_path)(const struct sink *sink);
+    void (*free)(struct sink *sink);
+};
+
+struct sink {
+    const struct sink_ops *ops;
+    struct format *format; /* or NULL; freed by sink_free */
+
+    /* Set by sink_new: */
+    char *name;
+    uint64_t serial; /* differs between any two sinks of a process */
+    struct channel_limits {
+        size_t memory_bytes;
+        uint64_t disk_bytes;
+        bool drop_when_full;
+    } limits;
+};
+
+/* `options` has "kind" and "name". Checks them, and has no side effects. */
+struct sink *sink_new(const struct value *options, char **error);
+void sink_free(struct sink *sink);
+
+/* NULL if the sink has nothing to prepare. */
+struct prepared *sink_prepare(struct sink *sink, const struct batch *batch);
+
+/* Makes the format that the options "format" and "compression" describe. */
+struct format *sink_format_new(const struct value *options, char **error);
+
+struct sink *file_sink_new(const struct value *options, char **error);
+struct sink *directory_sink_new(const struct value *options, char **error);
+struct sink *stdout_sink_new(const struct value *options, char **error);
+struct sink *null_sink_new(const struct value *options, char **error);

@@ -1,0 +1,49 @@
+#include "event/codec.h"
+#include "state/database.h"
+
+void ledger_put(struct ledger *ledger, uint64_t owner, struct span key, struct span value)
+{
+    pack_number(&ledger->changes, CHANGE_PUT);
+    pack_number(&ledger->changes, owner);
+    pack_bytes(&ledger->changes, key);
+    pack_bytes(&ledger->changes, value);
+}
+
+void ledger_delete(struct ledger *ledger, uint64_t owner, struct span key)
+{
+    pack_number(&ledger->changes, CHANGE_DELETE);
+    pack_number(&ledger->changes, owner);
+    pack_bytes(&ledger->changes, key);
+}
+
+void ledger_add_letter(struct ledger *ledger, const char *place, const char *reason,
+                       const struct origin *origin, const struct event *event)
+{
+    AUTO_BUFFER packed = { 0 };
+    pack_events(&packed, origin, event, 1);
+    pack_number(&ledger->changes, CHANGE_ADD_LETTER);
+    pack_bytes(&ledger->changes, span_of(place));
+    pack_bytes(&ledger->changes, span_of(reason));
+    pack_bytes(&ledger->changes, buffer_span(&packed));
+    ledger->letters_added++;
+}
+
+void ledger_delete_letter(struct ledger *ledger, int64_t id)
+{
+    pack_number(&ledger->changes, CHANGE_DELETE_LETTER);
+    pack_signed(&ledger->changes, id);
+}
+
+void ledger_move(struct ledger *to, struct ledger *from)
+{
+    if (from->changes.len > 0)
+        buffer_add(&to->changes, buffer_span(&from->changes));
+    to->letters_added += from->letters_added;
+    ledger_free(from);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    buffer_free(&ledger->changes);
+    ledger->letters_added = 0;
+}

@@ -1,0 +1,105 @@
+"""Measures Runnel beside rsyslog and, if it is on PATH, fluent-bit, and checks every output.
+
+Exits with 1 if a run fails or an output is wrong. A missed target is only shown.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+from statistics import median
+
+import measure
+import programs
+import report
+from answers import Answers, WrongOutput
+from workloads import HERE, WORKLOADS, make_input
+
+SCRATCH = HERE.parents[1] / "build" / "bench"
+FOLDER = SCRATCH / "run"
+TARGET_EVENTS = 1_000_000
+IDLE_EVENTS = 10
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_arguments():
+    names = [*WORKLOADS, "idle"]
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", default=names,
+        help=f"default: {' '.join(names)}")
+    add("--events", type=positive, default=TARGET_EVENTS, metavar="N", help="default: %(default)s")
+    add("--runs", type=positive, default=3, metavar="N", help="the median counts; default: 3")
+    add("--seed", type=int, default=1, metavar="N", help="of the inputs; default: 1")
+    add("--only", action="append", choices=programs.installed(),
+        help="run just this program; may be repeated")
+    arguments = parser.parse_args()
+    for name in arguments.workloads:
+        if name not in names:
+            parser.error(f'unknown workload "{name}"; choose from {", ".join(names)}')
+    arguments.only = arguments.only or programs.installed()
+    return arguments
+
+
+def warm(path):
+    with open(path, "rb") as file:
+        while file.read(1 << 20):
+            pass
+
+
+def sample(name, workload, events, method, arguments):
+    """Returns {label: [the result of each run]}. The programs take turns, to share any drift."""
+    contenders = programs.contenders(workload, arguments.only)
+    if not contenders:
+        return {}
+    print(f"{name}:", end="", file=sys.stderr, flush=True)
+    path = make_input(workload.kind, events, arguments.seed, SCRATCH / "inputs")
+    answers = Answers(workload.job, path)
+    samples = {contender.label: [] for contender in contenders}
+    for contender in contenders * arguments.runs:
+        print(f" {contender.label}", end="", file=sys.stderr, flush=True)
+        warm(path)
+        os.sync()
+        try:
+            samples[contender.label].append(method(contender, FOLDER, answers))
+        except (measure.RunFailed, WrongOutput) as error:
+            sys.exit(f"\n{contender.label} failed on {name}: {error}\nIts files are in {FOLDER}")
+        shutil.rmtree(FOLDER)
+    print(file=sys.stderr)
+    return samples
+
+
+def main():
+    arguments = parse_arguments()
+    results, idle = {}, {}
+    for name in arguments.workloads:
+        if name == "idle":
+            samples = sample(name, WORKLOADS["copy"], IDLE_EVENTS, measure.idle_mib, arguments)
+            idle = {label: median(runs) for label, runs in samples.items()}
+        else:
+            samples = sample(name, WORKLOADS[name], arguments.events, measure.run, arguments)
+            results[name] = {
+                label: measure.Figures(*map(median, zip(*runs))) for label, runs in samples.items()
+            }
+
+    print(
+        f"\n{arguments.events:,} events, seed {arguments.seed}, median of {arguments.runs}, "
+        f"{len(os.sched_getaffinity(0))} cores. Every output was checked.\n"
+    )
+    print(report.figures(results, idle))
+    if "runnel" in arguments.only:
+        print(f"\n{report.targets(results, idle)}")
+        absent = [peer for peer in programs.PEERS if peer not in arguments.only]
+        if absent or arguments.events != TARGET_EVENTS:
+            print(f"\nThe targets are set for {TARGET_EVENTS:,} events and for both peers.")
+        if absent:
+            print(f"Not run: {', '.join(absent)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""The benchmark's pipelines and its output checks, on a small input. Nothing here is timed."""
+
+import measure
+import programs
+import pytest
+import report
+from answers import Answers, Copy, WrongOutput
+from workloads import WORKLOADS, make_input
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_benchmark_pipeline_gives_the_right_output(name, tmp_path):
+    workload = WORKLOADS[name]
+    answers = Answers(workload.job, make_input(workload.kind, 2000, 1, tmp_path))
+    assert len(answers) > 1700  # two jobs drop a tenth
+    (runnel,) = programs.contenders(workload, ["runnel"])
+    figures = measure.run(runnel, tmp_path / "run", answers)  # raises WrongOutput
+    assert min(figures) > 0
+
+
+@pytest.mark.parametrize(
+    "output, complaint",
+    [
+        ("a\nc\n", "1 missing"),
+        ("a\nb\nb\nc\n", "1 wrong or doubled"),
+        ("a\nB\nc\n", "1 missing.*1 wrong or doubled"),
+        ("a\nb\nc", "1 missing"),
+        ("b\na\nc\n", "out of order"),
+    ],
+)
+def test_the_benchmark_refuses_a_wrong_output(app, output, complaint):
+    answers = Answers(Copy(), app.write("in.log", "a\nb\nc\n"))
+    with pytest.raises(WrongOutput, match=complaint):
+        answers.check(app.write("out/out.log", output).parent, "runnel")
+
+
+def test_the_benchmark_compares_with_the_better_peer_in_each_column():
+    results = {
+        "runnel": measure.Figures(cpu_s=0.5, wall_s=0.5, peak_mib=65),
+        "rsyslog": measure.Figures(cpu_s=9, wall_s=1.49, peak_mib=1),
+        "fluent-bit": measure.Figures(cpu_s=5, wall_s=9, peak_mib=1),
+    }
+    row = report.targets({"apache": results}, {}).splitlines()[-1]
+    cells = [cell.strip() for cell in row.strip("|").split("|")]
+    assert cells == ["apache", "10.0x (10x: met)", "2.9x (3x: MISSED)", "65.0 (64: MISSED)"]

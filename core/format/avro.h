@@ -2,6 +2,7 @@
  * and the encoder walks a plan and an event together. docs/formats.md gives the rules. */
 #pragma once
 
+#include "base/pack.h"
 #include "format/format.h"
 
 /* Attributes of a record's field. The first names the event's field, where Avro could not spell
@@ -30,7 +31,8 @@ enum { PLAN_MAX_PRECISION = 76 };
 
 /* A slot of an open-addressed table, from a name to a record's field or an enum's symbol. */
 struct plan_key {
-    struct name name; /* text is NULL in an empty slot */
+    struct name name;         /* text is NULL in an empty slot */
+    uint64_t head, head_mask; /* the name's first bytes, and which of them count */
     uint32_t index;
     bool is_alias;
 };
@@ -44,10 +46,15 @@ struct plan_type {
     const struct plan_type *items; /* of an array or map */
     struct plan_key *keys;
     uint32_t key_mask;
+    /* For each field and one past the last, a copy of its key; one that no name has if it has none.
+     */
+    struct plan_key *ordered_keys;
     const struct plan_field *extra; /* takes the members that have no field; or NULL */
     uint32_t object_branches;       /* how many of a union's are records or maps */
-    int64_t unit_ns;                /* of a timestamp or date; otherwise 0 */
-    uint32_t precision, scale;      /* of a decimal; otherwise 0 */
+    /* For a union: one more than the branch that alone takes each kind of value; otherwise 0. */
+    uint8_t sole_branch[PLAN_UNION];
+    int64_t unit_ns;           /* of a timestamp or date; otherwise 0 */
+    uint32_t precision, scale; /* of a decimal; otherwise 0 */
 };
 
 /* How a field takes the commonest values with no search: `len` is 1 if `branch` comes first. */
@@ -83,20 +90,28 @@ struct plan {
     bool full;     /* inferred, and may gain no more fields */
 };
 
+/* Avro's numbers are those of pack_signed, and so are its lengths. */
+static inline void pack_avro_bytes(struct buffer *out, struct span bytes)
+{
+    pack_signed(out, (int64_t)bytes.len);
+    buffer_add(out, bytes);
+}
+
 /* avro_plan.c. `plan` starts as zeros, and its arena is the caller's to free even on failure. */
 bool plan_compile(struct plan *plan, struct span schema, char **error);
 
-/* Compares a word at a time, which padding allows. */
-ALWAYS_INLINE bool plan_same_name(const struct name *a, const struct name *b)
+/* Most names fit one word, which padding lets us load whole. */
+ALWAYS_INLINE bool plan_key_is(const struct plan_key *key, const struct name *name)
 {
-    if (a->hash != b->hash || a->len != b->len)
+    uint64_t head;
+    memcpy(&head, name->text, sizeof head);
+    if (key->name.hash != name->hash || key->name.len != name->len ||
+        (head & key->head_mask) != key->head)
         return false;
-    for (size_t at = 0; at < a->len; at += sizeof(uint64_t)) {
-        uint64_t left, right;
-        memcpy(&left, a->text + at, sizeof left);
-        memcpy(&right, b->text + at, sizeof right);
-        if (left != right)
-            return at + (size_t)__builtin_ctzll(GUINT64_FROM_LE(left ^ right)) / 8 >= a->len;
+    for (size_t at = sizeof head; at < name->len; at += sizeof head) {
+        size_t from = MIN(at, name->len - sizeof head);
+        if (memcmp(key->name.text + from, name->text + from, sizeof head) != 0)
+            return false;
     }
     return true;
 }
@@ -106,7 +121,7 @@ ALWAYS_INLINE struct plan_key *plan_find(const struct plan_type *type, const str
 {
     for (uint32_t slot = name->hash;; slot++) {
         struct plan_key *key = &type->keys[slot & type->key_mask];
-        if (key->name.text == NULL || plan_same_name(&key->name, name))
+        if (key->name.text == NULL || plan_key_is(key, name))
             return key;
     }
 }

@@ -1,8 +1,6 @@
 /* The header and blocks of an Avro object container file. */
 #include "format/avro.h"
 
-#include "base/pack.h"
-
 #include <libdeflate.h>
 
 enum { SYNC_BYTES = sizeof(XXH128_canonical_t) };
@@ -21,21 +19,15 @@ const struct container_codec *container_codec_find(const char *name)
     return NULL;
 }
 
-static void add_bytes(struct buffer *out, struct span bytes)
-{
-    pack_signed(out, (int64_t)bytes.len);
-    buffer_add(out, bytes);
-}
-
 GBytes *container_header(const struct container_codec *codec, struct span schema, uint64_t salt)
 {
     struct buffer out = { 0 };
     buffer_add(&out, SPAN("Obj\1"));
     pack_signed(&out, 2);
-    add_bytes(&out, SPAN("avro.codec"));
-    add_bytes(&out, span_of(codec->name));
-    add_bytes(&out, SPAN("avro.schema"));
-    add_bytes(&out, schema);
+    pack_avro_bytes(&out, SPAN("avro.codec"));
+    pack_avro_bytes(&out, span_of(codec->name));
+    pack_avro_bytes(&out, SPAN("avro.schema"));
+    pack_avro_bytes(&out, schema);
     pack_signed(&out, 0);
 
     /* The same in every run, so that a file can be continued; salted, so that whoever writes to a
@@ -69,7 +61,7 @@ void container_add_block(const struct container_codec *codec, GBytes *header, st
         return;
     pack_signed(out, count);
     if (codec->compression == COMPRESSION_NONE)
-        add_bytes(out, records);
+        pack_avro_bytes(out, records);
     else
         add_compressed(codec->compression, records, out);
     size_t header_len;

@@ -3,7 +3,6 @@
 #include "format/avro.h"
 
 #include "base/clock.h"
-#include "base/pack.h"
 #include "text/json.h"
 #include "text/scan.h"
 
@@ -110,20 +109,28 @@ static bool leave_over(struct encoder *encoder, const struct plan_type *record,
     return true;
 }
 
+/* Members mostly come in the schema's order, so the field after the last is tried first. */
 ALWAYS_INLINE bool bind(struct encoder *encoder, const struct plan_type *record, size_t base,
                         const struct member *members, uint32_t count, unsigned depth)
 {
     const struct member **slots = encoder->stack + base;
+    const struct plan_key *ordered_keys = record->ordered_keys;
+    size_t next = 0;
     for (const struct member *member = members; count > 0; member++, count--) {
-        const struct plan_key *key = plan_find(record, &member->name);
+        bool has_field = true, is_alias = false;
+        if (G_UNLIKELY(is_container(&member->value)) && encoder->plan->inferred &&
+            inference_too_deep(&member->value, depth)) {
+            has_field = false;
+        } else if (G_UNLIKELY(!plan_key_is(&ordered_keys[next], &member->name))) {
+            const struct plan_key *key = plan_find(record, &member->name);
+            has_field = key->name.text != NULL;
+            is_alias = key->is_alias;
+            next = has_field ? key->index : next;
+        }
         const struct member *loser = member;
-        bool too_deep = G_UNLIKELY(is_container(&member->value)) && encoder->plan->inferred &&
-                        inference_too_deep(&member->value, depth);
-        if (G_LIKELY(key->name.text != NULL && !too_deep)) {
-            if (G_LIKELY(slots[key->index] == NULL) || !key->is_alias) {
-                loser = slots[key->index];
-                slots[key->index] = member;
-            }
+        if (G_LIKELY(has_field && !(is_alias && slots[next] != NULL))) {
+            loser = slots[next];
+            slots[next++] = member;
         }
         if (G_UNLIKELY(loser != NULL) && !leave_over(encoder, record, loser, depth))
             return false;
@@ -293,12 +300,11 @@ static enum rank rank_of(const struct plan_type *choice, const struct plan_type 
     return holds_text == is_text ? RANK_AKIN : RANK_CONVERTED;
 }
 
-static bool write_union(struct encoder *encoder, const struct plan_type *type,
-                        const struct value *value, unsigned depth)
+static bool try_branches(struct encoder *encoder, const struct plan_type *type,
+                         const struct value *value, enum plan_kind natural, unsigned depth)
 {
     size_t len = encoder->out.len, stack_len = encoder->stack_len;
     uint64_t repaired_bytes = encoder->repaired_bytes, fields_left_out = encoder->fields_left_out;
-    enum plan_kind natural = scalar_natural_kind(value);
     enum rank worst = encoder->plan->inferred ? RANK_EXACT : RANK_CONVERTED;
     bool failed_inside = false;
     for (enum rank rank = RANK_EXACT; rank <= worst; rank++) {
@@ -326,8 +332,14 @@ static bool write_union(struct encoder *encoder, const struct plan_type *type,
 static bool write_value(struct encoder *encoder, const struct plan_type *type,
                         const struct value *value, unsigned depth)
 {
-    if (type->kind == PLAN_UNION)
-        return write_union(encoder, type, value, depth);
+    if (type->kind == PLAN_UNION) {
+        enum plan_kind natural = scalar_natural_kind(value);
+        uint32_t branch = type->sole_branch[natural];
+        if (branch-- == 0)
+            return try_branches(encoder, type, value, natural, depth);
+        pack_signed(&encoder->out, branch);
+        type = type->branches[branch];
+    }
     if (type->kind == PLAN_RECORD && value->kind == VALUE_OBJECT)
         return write_record(encoder, type, value, depth + 1);
     if ((type->kind == PLAN_ARRAY && value->kind == VALUE_ARRAY) ||

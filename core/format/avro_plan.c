@@ -98,7 +98,9 @@ static bool add_key(struct plan_type *type, struct span text, uint32_t index, bo
     struct plan_key *key = plan_find(type, &name);
     if (key->name.text != NULL)
         return false;
-    *key = (struct plan_key){ name, index, is_alias };
+    *key = (struct plan_key){ .name = name, .index = index, .is_alias = is_alias };
+    memcpy(&key->head, text.ptr, MIN(text.len, sizeof key->head));
+    memset(&key->head_mask, 0xFF, MIN(text.len, sizeof key->head));
     return true;
 }
 
@@ -119,6 +121,31 @@ static bool compile_enum(struct compiler *compiler, struct plan_type *type,
 static bool is_named(const struct plan_type *type)
 {
     return type->kind == PLAN_FIXED || type->kind == PLAN_ENUM || type->kind == PLAN_RECORD;
+}
+
+static bool takes_null(const struct plan_type *type)
+{
+    for (uint32_t i = 0; type->kind == PLAN_UNION && i < type->count; i++)
+        if (type->branches[i]->kind == PLAN_NULL)
+            return true;
+    return type->kind == PLAN_NULL;
+}
+
+static void find_sole_branches(struct plan_type *type)
+{
+    enum { ONE_BYTE_BRANCHES = 64 };
+    unsigned kinds = 0;
+    for (uint32_t i = 0; i < type->count; i++) {
+        kinds |= 1U << type->branches[i]->kind;
+        if (i < ONE_BYTE_BRANCHES)
+            type->sole_branch[type->branches[i]->kind] = (uint8_t)(i + 1);
+    }
+    if (kinds & 1U << PLAN_INT)
+        type->sole_branch[PLAN_LONG] = 0;
+    if (kinds & 1U << PLAN_ENUM)
+        type->sole_branch[PLAN_STRING] = 0;
+    if (type->object_branches > 1)
+        type->sole_branch[PLAN_RECORD] = 0;
 }
 
 static bool compile_union(struct compiler *compiler, struct plan_type *type,
@@ -142,6 +169,7 @@ static bool compile_union(struct compiler *compiler, struct plan_type *type,
         buffer_printf(&label, "%s%s", label.len ? " or " : "", branch->label);
     }
     type->label = arena_text(compiler->arena, buffer_span(&label));
+    find_sole_branches(type);
     return type->count > 0 || refuse(compiler, "a union needs at least one type");
 }
 
@@ -182,26 +210,12 @@ static bool compile_logical(struct compiler *compiler, struct plan_type *type,
     return true;
 }
 
-/* The first branch of that kind, counting a type that is no union as its own branch 0; or -1. */
-static int64_t find_branch(const struct plan_type *type, enum plan_kind kind)
+static struct plan_shortcut shortcut_to(const struct plan_type *type, enum plan_kind kind)
 {
-    if (type->kind != PLAN_UNION)
-        return type->kind == kind ? 0 : -1;
-    for (uint32_t i = 0; i < type->count; i++)
-        if (type->branches[i]->kind == kind)
-            return i;
-    return -1;
-}
-
-/* Closed if the type also has a `rival`, which would take some of the same values. */
-static struct plan_shortcut shortcut_to(const struct plan_type *type, enum plan_kind kind,
-                                        enum plan_kind rival)
-{
-    enum { ONE_BYTE_BRANCHES = 64 };
-    int64_t branch = find_branch(type, kind);
-    if (branch < 0 || branch >= ONE_BYTE_BRANCHES || find_branch(type, rival) >= 0)
-        return (struct plan_shortcut){ 0 };
-    return (struct plan_shortcut){ true, type->kind == PLAN_UNION, (char)(branch * 2) };
+    unsigned branch = type->sole_branch[kind];
+    if (branch == 0)
+        return (struct plan_shortcut){ .open = type->kind == kind };
+    return (struct plan_shortcut){ true, 1, (char)zigzag(branch - 1) };
 }
 
 static int64_t time_unit_ns(const struct plan_type *type)
@@ -252,8 +266,8 @@ static bool compile_field(struct compiler *compiler, struct plan_type *record, u
     struct plan_field *field = &record->fields[index];
     if ((field->type = compile_type(compiler, value_get(json, "type"), space)) == NULL)
         return false;
-    field->string = shortcut_to(field->type, PLAN_STRING, PLAN_ENUM);
-    field->integer = shortcut_to(field->type, PLAN_LONG, PLAN_INT);
+    field->string = shortcut_to(field->type, PLAN_STRING);
+    field->integer = shortcut_to(field->type, PLAN_LONG);
     bool has_key = option_text(json, PLAN_KEY_ATTRIBUTE) != NULL;
     field->key = option_span(json, has_key ? PLAN_KEY_ATTRIBUTE : "name");
 
@@ -266,7 +280,7 @@ static bool compile_field(struct compiler *compiler, struct plan_type *record, u
 
     static const struct value null = { .kind = VALUE_NULL };
     struct pending_default pending = { field, value_get(json, "default") };
-    if (pending.value == NULL && find_branch(field->type, PLAN_NULL) >= 0)
+    if (pending.value == NULL && takes_null(field->type))
         pending.value = &null;
     if (pending.value != NULL)
         g_array_append_val(compiler->defaults, pending);
@@ -286,6 +300,16 @@ static void compile_fallbacks(struct compiler *compiler, struct plan_type *recor
     const struct plan_type *type = record->fields[index].type;
     if (type->kind == PLAN_LONG && type->unit_ns != 0)
         add_supply(compiler, record, index, SPAN("_time"));
+}
+
+static void order_keys(struct compiler *compiler, struct plan_type *record)
+{
+    record->ordered_keys = zeros(compiler, (size_t)record->count + 1, sizeof *record->keys);
+    for (uint32_t i = 0; i <= record->count; i++)
+        record->ordered_keys[i].name.len = UINT32_MAX;
+    for (uint32_t slot = 0; slot <= record->key_mask; slot++)
+        if (record->keys[slot].name.text != NULL && !record->keys[slot].is_alias)
+            record->ordered_keys[record->keys[slot].index] = record->keys[slot];
 }
 
 static bool compile_record(struct compiler *compiler, struct plan_type *record,
@@ -320,6 +344,7 @@ static bool compile_record(struct compiler *compiler, struct plan_type *record,
     }
     for (uint32_t i = 0; i < record->count; i++)
         compile_fallbacks(compiler, record, i, &fields->items[i]);
+    order_keys(compiler, record);
     return true;
 }
 

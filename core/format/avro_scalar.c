@@ -1,7 +1,6 @@
 /* Writing a value as one of Avro's simple types, converting it only where nothing is lost. */
 #include "format/avro.h"
 
-#include "base/pack.h"
 #include "text/number.h"
 #include "text/utf8.h"
 
@@ -41,7 +40,8 @@ static const char *take_digits(struct digits *digits, const char *at, const char
 /* Reads a number as JSON writes it, so not "012", "+1" or ".5". */
 static bool digits_read(struct span text, struct digits *digits)
 {
-    *digits = (struct digits){ .negative = span_starts_with(text, SPAN("-")) };
+    digits->negative = text.len > 0 && text.ptr[0] == '-';
+    digits->count = digits->exponent = 0;
     const char *start = text.ptr + digits->negative, *end = span_end(text);
     int64_t zeros = 0;
     const char *at = take_digits(digits, start, end, &zeros);
@@ -168,22 +168,29 @@ static bool to_integer(const struct value *value, int64_t *integer)
     return true;
 }
 
-/* A fraction is rounded to the nearest that the type has; an integer must be exact. */
-static bool to_floating(const struct value *value, bool single, double *number)
+/* False if the number is beyond the type's range, at either end. */
+static bool narrow(double wide, bool single, double *number)
 {
-    struct digits digits = { 0 };
-    if (value->kind != VALUE_FLOAT && !to_digits(value, &digits))
-        return false;
-    double wide = value->kind == VALUE_FLOAT ? value->number : nearest_double(value, &digits);
     if (single && isfinite(wide) && fabs(wide) >= 0x1.ffffffp127) /* would round to infinity */
         return false;
     *number = single ? (float)wide : wide;
+    return (*number == 0) == (wide == 0);
+}
+
+/* A fraction is rounded to the nearest that the type has; an integer must be exact. */
+static bool to_floating(const struct value *value, bool single, double *number)
+{
     if (value->kind == VALUE_FLOAT)
-        return (*number == 0) == (wide == 0);
-    if (!digits.plain)
-        return isfinite(*number) && (*number == 0) == (digits.count == 0);
+        return narrow(value->number, single, number);
+    struct digits digits;
+    if (!to_digits(value, &digits))
+        return false;
+    double wide = nearest_double(value, &digits);
+    if (!isfinite(wide) || (wide == 0) != (digits.count == 0) || !narrow(wide, single, number))
+        return false;
     int64_t length = digits.count + digits.exponent;
-    return length <= DBL_DIG ? *number == wide : prints_as(*number, &digits, length);
+    return !digits.plain ||
+           (length <= DBL_DIG ? *number == wide : prints_as(*number, &digits, length));
 }
 
 static bool write_floating(struct buffer *out, bool single, const struct value *value)
@@ -193,9 +200,9 @@ static bool write_floating(struct buffer *out, bool single, const struct value *
         return false;
     uint64_t bits;
     if (single) {
-        uint32_t narrow;
-        memcpy(&narrow, &(float){ (float)number }, sizeof narrow);
-        bits = narrow;
+        uint32_t half;
+        memcpy(&half, &(float){ (float)number }, sizeof half);
+        bits = half;
     } else {
         memcpy(&bits, &number, sizeof bits);
     }
@@ -213,6 +220,17 @@ static bool write_integer(struct buffer *out, const struct plan_type *type,
     if (type->kind == PLAN_INT && (integer < INT32_MIN || integer > INT32_MAX))
         return false;
     pack_signed(out, integer);
+    return true;
+}
+
+static bool write_boolean(struct buffer *out, const struct value *value)
+{
+    bool is_text = value->kind == VALUE_STRING;
+    bool truth = is_text ? span_equal(value_span(value), SPAN("true")) : value->integer != 0;
+    if (is_text ? !truth && !span_equal(value_span(value), SPAN("false"))
+                : value->kind != VALUE_BOOLEAN)
+        return false;
+    buffer_add_byte(out, (char)truth);
     return true;
 }
 
@@ -263,12 +281,13 @@ static bool write_decimal(struct buffer *out, const struct plan_type *type,
 
 size_t scalar_write_string(struct buffer *out, struct span text)
 {
+    if (utf8_valid_length(text) == text.len) {
+        pack_avro_bytes(out, text);
+        return 0;
+    }
     AUTO_BUFFER repaired = { 0 };
-    size_t repairs = utf8_valid_length(text) == text.len ? 0 : utf8_add_repaired(&repaired, text);
-    if (repairs > 0)
-        text = buffer_span(&repaired);
-    pack_signed(out, (int64_t)text.len);
-    buffer_add(out, text);
+    size_t repairs = utf8_add_repaired(&repaired, text);
+    pack_avro_bytes(out, buffer_span(&repaired));
     return repairs;
 }
 
@@ -305,11 +324,7 @@ bool scalar_write(struct buffer *out, const struct plan_type *type, const struct
     case PLAN_NULL:
         return value->kind == VALUE_NULL;
     case PLAN_BOOLEAN:
-        if (!to_text(value, scratch, &text) ||
-            !(span_equal(text, SPAN("true")) || span_equal(text, SPAN("false"))))
-            return false;
-        buffer_add_byte(out, (char)(text.ptr[0] == 't'));
-        return true;
+        return write_boolean(out, value);
     case PLAN_INT:
     case PLAN_LONG:
         return write_integer(out, type, value);

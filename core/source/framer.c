@@ -1,0 +1,335 @@
+#include "source/framer.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "source/source.h"
+#include "text/regex.h"
+
+/* A guess that sizes a batch's table of events. */
+enum { USUAL_LINE_BYTES = 160 };
+
+/* One call of framer_push. */
+struct pass {
+    const struct framing *framing;
+    const struct encoding *encoding;
+    struct batch *batch;
+    struct event model; /* what all its events have in common */
+    const char *base;   /* a place in the input, */
+    uint64_t offset;    /* and its offset in the stream */
+    uint64_t skipped;
+    uint64_t hole_bytes;
+    GIConv converter;
+    struct buffer decoded;
+
+    /* The lines of the unfinished event, up to the last that is not blank. */
+    struct span held;
+    size_t held_lines;
+    bool held_returns; /* some of them end in CR */
+};
+
+static struct event *add_event(struct pass *pass, struct span input)
+{
+    struct event *event = batch_add(pass->batch);
+    *event = pass->model;
+    event->raw = input.ptr;
+    event->raw_len = (uint32_t)input.len;
+    event->offset = pass->offset + (uint64_t)(input.ptr - pass->base);
+    return event;
+}
+
+static void replace_text(struct pass *pass, struct event *event, struct span text)
+{
+    event->raw = arena_text(&pass->batch->arena, text);
+    event->raw_len = (uint32_t)text.len;
+}
+
+static struct event *emit(struct pass *pass, struct span input)
+{
+    struct event *event = add_event(pass, input);
+    if (pass->encoding->name != NULL) {
+        if (!encoding_decode(pass->encoding, pass->converter, input, &pass->decoded))
+            event->error = arena_printf(&pass->batch->arena,
+                                        "not valid %s; check the source's encoding option",
+                                        pass->encoding->name);
+        replace_text(pass, event, buffer_span(&pass->decoded));
+    }
+    return event;
+}
+
+static void mark(struct pass *pass, struct event *event, const char *reason)
+{
+    if (event != NULL && reason != NULL)
+        event_add_error(event, &pass->batch->arena,
+                        arena_text(&pass->batch->arena, span_of(reason)));
+}
+
+static void rejoin(struct pass *pass, struct event *event)
+{
+    struct buffer *joined = &pass->decoded;
+    joined->len = 0;
+    const char *at = event->raw, *end = at + event->raw_len;
+    for (const char *newline; (newline = memchr(at, '\n', (size_t)(end - at))); at = newline + 1) {
+        buffer_add(joined, span_between(at, newline - (newline > at && newline[-1] == '\r')));
+        buffer_add(joined, pass->framing->join);
+    }
+    buffer_add(joined, span_between(at, end));
+    replace_text(pass, event, buffer_span(joined));
+}
+
+/* NULL if nothing is held. */
+static struct event *emit_held(struct pass *pass)
+{
+    if (pass->held_lines == 0)
+        return NULL;
+    struct event *event = emit(pass, pass->held);
+    if (pass->held_lines > 1 &&
+        (pass->held_returns || !span_equal(pass->framing->join, SPAN("\n"))))
+        rejoin(pass, event);
+    pass->held_lines = 0;
+    pass->held_returns = false;
+    return event;
+}
+
+static struct span readable(struct pass *pass, struct span line)
+{
+    if (pass->encoding->name == NULL)
+        return line;
+    encoding_decode(pass->encoding, pass->converter, line, &pass->decoded);
+    return buffer_span(&pass->decoded);
+}
+
+static bool starts_event(struct pass *pass, struct span line)
+{
+    const struct framing *framing = pass->framing;
+    if (framing->pattern == NULL)
+        return false;
+    enum regex_result result = regex_match(framing->pattern, readable(pass, line), 0, NULL);
+    if (G_UNLIKELY(result == REGEX_GAVE_UP))
+        log_warning("%s: the multiline pattern took too long on a line, which counts as no match; "
+                    "simplify the pattern, or anchor it with ^",
+                    pass->batch->origin.source);
+    return (result == REGEX_MATCH) == (framing->joining == JOIN_UNTIL_START);
+}
+
+static bool ends_event(struct pass *pass, struct span line)
+{
+    struct span terminator = pass->framing->terminator;
+    if (terminator.len == 0)
+        return false;
+    struct span text = span_trim(readable(pass, line));
+    return text.len >= terminator.len &&
+           memcmp(span_end(text) - terminator.len, terminator.ptr, terminator.len) == 0;
+}
+
+static void join_line(struct pass *pass, struct span line, bool had_return)
+{
+    const struct framing *framing = pass->framing;
+    if (pass->held_lines > 0) {
+        bool many = pass->held_lines >= framing->max_lines;
+        if (line.len > 0 && starts_event(pass, line))
+            emit_held(pass);
+        else if (many || (size_t)(span_end(line) - pass->held.ptr) > framing->max_bytes)
+            mark(pass, emit_held(pass),
+                 line.len == 0 ? NULL
+                 : many        ? "multiline event cut at multiline.max_lines"
+                               : "multiline event cut at the size limit");
+    }
+    if (pass->held_lines == 0 && line.len == 0)
+        return;
+    if (line.len > 0)
+        pass->held = span_between(pass->held_lines > 0 ? pass->held.ptr : line.ptr, span_end(line));
+    pass->held_lines++;
+    pass->held_returns |= had_return;
+    if (ends_event(pass, line))
+        emit_held(pass);
+}
+
+static void refuse_line(struct pass *pass, struct span line)
+{
+    size_t limit = pass->framing->max_bytes;
+    emit_held(pass);
+    struct event *event = emit(pass, (struct span){ line.ptr, MIN(line.len, limit) });
+    event->flags |= EVENT_REFUSED;
+    event->error =
+        arena_printf(&pass->batch->arena,
+                     "the line is %" G_GUINT64_FORMAT " bytes long; only the first %zu are kept",
+                     line.len + pass->skipped, limit);
+    pass->offset += pass->skipped;
+    pass->skipped = 0;
+}
+
+/* `whole` lacks only its newline. */
+ALWAYS_INLINE void take_line(struct pass *pass, struct span whole)
+{
+    const struct encoding *encoding = pass->encoding;
+    size_t unit = encoding->unit;
+    bool had_return = whole.len >= unit &&
+                      *(span_end(whole) - unit) == encoding->carriage_return[0] &&
+                      memcmp(span_end(whole) - unit, encoding->carriage_return, unit) == 0;
+    struct span line = { whole.ptr, had_return ? whole.len - unit : whole.len };
+    if (G_UNLIKELY(line.len > pass->framing->max_bytes || pass->skipped > 0))
+        refuse_line(pass, whole);
+    else if (pass->framing->joining != JOIN_NOTHING)
+        join_line(pass, line, had_return);
+    else if (encoding->name == NULL)
+        add_event(pass, line);
+    else
+        emit(pass, line);
+}
+
+/* Returns what follows the last newline. */
+static struct span take_lines(struct pass *pass, struct span input)
+{
+    const struct encoding *encoding = pass->encoding;
+    const char *at = input.ptr, *end = span_end(input);
+    while (at < end) {
+        size_t nuls = *at == '\0' ? encoding_leading_nuls(encoding, span_between(at, end)) : 0;
+        if (G_UNLIKELY(nuls > 0)) {
+            emit_held(pass);
+            pass->hole_bytes += nuls;
+            at += nuls;
+        }
+        const char *newline = encoding_find_newline(encoding, span_between(at, end));
+        if (newline == NULL)
+            break;
+        take_line(pass, span_between(at, newline));
+        at = newline + encoding->unit;
+    }
+    return span_between(at, end);
+}
+
+/* Returns what is still left of the unfinished line. */
+static struct span flush_rest(struct pass *pass, struct span rest, enum flush flush)
+{
+    bool terminated = rest.len > 0 && pass->skipped == 0 && ends_event(pass, rest);
+    if (flush == FLUSH_EVENT && rest.len > 0 && !terminated) {
+        /* Unless the half line already shows that it starts an event, it may belong to this one. */
+        if (pass->framing->joining == JOIN_UNTIL_START && starts_event(pass, rest))
+            emit_held(pass);
+        return rest;
+    }
+    struct batch *batch = pass->batch;
+    uint32_t before = batch->count;
+    if (rest.len > 0)
+        take_line(pass, rest);
+    struct event *last = emit_held(pass);
+    if (flush != FLUSH_END && !terminated) {
+        if (rest.len > 0 && batch->count > before)
+            mark(pass, &batch->events[batch->count - 1], "unterminated line");
+        else if (pass->framing->joining == JOIN_UNTIL_TERMINATOR)
+            mark(pass, last, "unterminated multiline event");
+    }
+    return (struct span){ span_end(rest), 0 };
+}
+
+static void keep(struct framer *framer, struct pass *pass, struct span rest)
+{
+    size_t limit = pass->framing->max_bytes, unit = pass->encoding->unit, cut = 0;
+    /* The margin is for a CR and part of a newline, which do not count towards the limit. */
+    if (rest.len >= limit + 2 * unit) {
+        emit_held(pass);
+        cut = (rest.len - limit) / unit * unit;
+    }
+    struct span kept =
+        span_between(pass->held_lines > 0 ? pass->held.ptr : rest.ptr, span_end(rest));
+    framer->offset = pass->offset + (uint64_t)(kept.ptr - pass->base);
+    framer->skipped = pass->skipped + cut;
+    if (kept.len < framer->carry.room / 4)
+        buffer_free(&framer->carry);
+    framer->carry.len = 0;
+    if (cut > 0) {
+        buffer_add(&framer->carry, (struct span){ kept.ptr, limit });
+        kept = span_between(kept.ptr + limit + cut, span_end(kept));
+    }
+    if (kept.len > 0)
+        buffer_add(&framer->carry, kept);
+}
+
+const struct encoding *framer_choose_order(struct framer *framer, const struct framing *framing,
+                                           struct span head)
+{
+    framer->big_endian = span_starts_with(head, encoding_mark(&framing->orders[1]));
+    return &framing->orders[framer->big_endian];
+}
+
+size_t framer_appetite(const struct framer *framer)
+{
+    return MAX(framer->carry.len, BATCH_INPUT_BYTES);
+}
+
+char *framer_space(const struct framer *framer, struct batch *batch, size_t size)
+{
+    return (char *)arena_alloc(&batch->arena, framer->carry.len + size) + framer->carry.len;
+}
+
+uint64_t framer_push(struct framer *framer, const struct framing *framing, struct batch *batch,
+                     char *space, size_t len, enum flush flush)
+{
+    struct span carry = buffer_span(&framer->carry);
+    struct span input = { memcpy(space - carry.len, carry.ptr, carry.len), carry.len + len };
+    struct pass pass = {
+        .framing = framing,
+        .encoding = &framing->orders[framer->big_endian],
+        .batch = batch,
+        .model = { .time_ns = clock_wall_ns(),
+                   .fields = batch->origin.fields.members,
+                   .count = batch->origin.fields.len },
+        .base = input.ptr,
+        .offset = framer->offset,
+        .skipped = framer->skipped,
+    };
+    if (framer->offset == 0) {
+        pass.encoding = framer_choose_order(framer, framing, input);
+        if (span_starts_with(input, encoding_mark(pass.encoding)))
+            input = span_between(input.ptr + pass.encoding->mark_len, span_end(input));
+    }
+    if (pass.encoding->name != NULL)
+        pass.converter = g_iconv_open("UTF-8", pass.encoding->name);
+    batch_reserve(batch, (uint32_t)(MIN(len, BATCH_INPUT_BYTES) / USUAL_LINE_BYTES + 1));
+
+    struct span rest = take_lines(&pass, input);
+    if (flush != FLUSH_NOTHING)
+        rest = flush_rest(&pass, rest, flush);
+    keep(framer, &pass, rest);
+    framer->timed_out = flush == FLUSH_EVENT;
+
+    if (pass.encoding->name != NULL)
+        g_iconv_close(pass.converter);
+    buffer_free(&pass.decoded);
+    return pass.hole_bytes;
+}
+
+enum flush framer_due(const struct framer *framer, const struct framing *framing, int64_t quiet_ms)
+{
+    bool joins = framing->joining != JOIN_NOTHING;
+    if (!framer_holds(framer) || (joins && quiet_ms < framing->event_timeout_ms))
+        return FLUSH_NOTHING;
+    if (quiet_ms >= framing->line_timeout_ms)
+        return FLUSH_CUT;
+    return joins && !framer->timed_out ? FLUSH_EVENT : FLUSH_NOTHING;
+}
+
+void framer_pack(const struct framer *framer, struct buffer *out)
+{
+    pack_number(out, framer->offset);
+    pack_number(out, framer->skipped);
+    pack_number(out, framer->big_endian);
+    pack_bytes(out, buffer_span(&framer->carry));
+}
+
+void framer_unpack(struct framer *framer, struct unpacker *in)
+{
+    framer_clear(framer);
+    framer->offset = unpack_number(in);
+    framer->skipped = unpack_number(in);
+    framer->big_endian = unpack_number(in) != 0;
+    struct span carry = unpack_bytes(in);
+    if (carry.len > 0)
+        buffer_add(&framer->carry, carry);
+}
+
+void framer_clear(struct framer *framer)
+{
+    buffer_free(&framer->carry);
+    *framer = (struct framer){ 0 };
+}

@@ -1,0 +1,56 @@
+/* Cuts one stream of bytes into events. However the bytes are divided between calls, the events
+ * are the same.
+ *
+ * Its whole state is the input from the start of the unfinished event, which it frames again with
+ * what follows. So a saved framer is complete, and stays valid when the rules change. */
+#pragma once
+
+#include "base/pack.h"
+#include "event/batch.h"
+#include "source/framing.h"
+
+/* All zeros is a framer at the start of a stream. */
+struct framer {
+    struct buffer carry;
+    uint64_t offset;  /* of the carry in the stream */
+    uint64_t skipped; /* bytes cut from the carry, which is then one line that is too long */
+    bool big_endian;
+    bool timed_out; /* FLUSH_EVENT has had its effect on this carry */
+};
+
+/* What becomes of the input that is left over. */
+enum flush {
+    FLUSH_NOTHING,
+    FLUSH_EVENT, /* no further line is expected; a half-written one is still waited for */
+    FLUSH_CUT,   /* everything goes, with an error if it is visibly incomplete */
+    FLUSH_END,   /* everything goes: this is the proper end of the input */
+};
+
+/* How much to read next. It grows with the carry, which keeps the work on a long line linear. */
+size_t framer_appetite(const struct framer *framer);
+
+/* Where in the batch the next `size` bytes, at most, are to be put. */
+char *framer_space(const struct framer *framer, struct batch *batch, size_t size);
+
+/* Adds the events that `len` bytes at `space` complete. Returns how many bytes it passed over as
+ * holes: NULs at the start of a line. */
+uint64_t framer_push(struct framer *framer, const struct framing *framing, struct batch *batch,
+                     char *space, size_t len, enum flush flush);
+
+static inline bool framer_holds(const struct framer *framer)
+{
+    return framer->carry.len > 0;
+}
+
+/* The flush that is due once the stream has had nothing to read for this long. */
+enum flush framer_due(const struct framer *framer, const struct framing *framing, int64_t quiet_ms);
+
+/* The encoding of a stream that begins with `head`, which the framer then keeps to. */
+const struct encoding *framer_choose_order(struct framer *framer, const struct framing *framing,
+                                           struct span head);
+
+void framer_pack(const struct framer *framer, struct buffer *out);
+void framer_unpack(struct framer *framer, struct unpacker *in);
+
+/* Returns it to the start of a stream. */
+void framer_clear(struct framer *framer);

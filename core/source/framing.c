@@ -1,0 +1,67 @@
+#include "source/framing.h"
+
+#include "base/error.h"
+#include "event/options.h"
+#include "text/regex.h"
+
+enum { LONGEST_EVENT = 16 * 1024 * 1024 };
+
+static bool read_multiline(struct framing *framing, const struct value *given, char **error)
+{
+    static const char *const rules[] = { [JOIN_UNTIL_START] = "start",
+                                         [JOIN_WHILE_CONTINUED] = "continues",
+                                         [JOIN_UNTIL_TERMINATOR] = "terminator" };
+    struct value options = value_copy(&framing->arena, given);
+    unsigned chosen = 0;
+    for (unsigned i = JOIN_UNTIL_START; i < G_N_ELEMENTS(rules); i++) {
+        if (option_text(&options, rules[i]) != NULL) {
+            framing->joining = i;
+            chosen++;
+        }
+    }
+    if (chosen != 1)
+        return fail(error, "multiline takes exactly one of start, continues and terminator");
+
+    framing->join = option_span(&options, "join");
+    framing->event_timeout_ms = option_integer(&options, "timeout");
+    framing->max_lines = (size_t)option_integer(&options, "max_lines");
+
+    const char *rule = rules[framing->joining];
+    struct span text = option_span(&options, rule);
+    if (span_trim(text).len == 0 && (text.len == 0 || framing->joining == JOIN_UNTIL_TERMINATOR))
+        return fail(error, "multiline.%s must not be empty", rule);
+    if (framing->joining == JOIN_UNTIL_TERMINATOR) {
+        framing->terminator = span_trim(text);
+        return memchr(framing->terminator.ptr, '\n', framing->terminator.len) == NULL ||
+               fail(error, "multiline.terminator must fit on one line; give only its last line");
+    }
+    g_autofree char *cause = NULL;
+    framing->pattern = regex_new(text, false, &cause);
+    return framing->pattern != NULL || fail(error, "multiline.%s: %s", rule, cause);
+}
+
+struct framing *framing_new(const struct value *options, char **error)
+{
+    struct framing *framing = g_new0(struct framing, 1);
+    framing->max_bytes = LONGEST_EVENT;
+    framing->line_timeout_ms = option_integer(options, "line_timeout");
+    const char *encoding = option_text(options, "encoding");
+    const struct value *multiline = value_get(options, "multiline");
+    if (encoding_init(framing->orders, encoding ? encoding : "UTF-8", error) &&
+        (multiline == NULL || read_multiline(framing, multiline, error)))
+        return framing;
+    framing_free(framing);
+    return NULL;
+}
+
+void framing_free(struct framing *framing)
+{
+    if (framing == NULL)
+        return;
+    encoding_clear(&framing->orders[0]);
+    encoding_clear(&framing->orders[1]);
+    if (framing->pattern != NULL)
+        regex_free(framing->pattern);
+    arena_free(&framing->arena);
+    g_free(framing);
+}

@@ -1,0 +1,128 @@
+---Where events come from. Each constructor returns a stream.
+local component = require "runnel.component"
+local options = require "runnel.options"
+
+local source = {}
+
+---@type runnel.Option
+local fields = {
+  name = "fields",
+  type = "map",
+  of = { type = "any" },
+  help = "fields to set on every event",
+}
+
+---Adds the options of every source that cuts a stream of bytes into events.
+---@param own runnel.Option[]
+---@return runnel.Option[]
+local function with_framing(own)
+  own[#own + 1] = fields
+  own[#own + 1] = {
+    name = "multiline",
+    type = "table",
+    help = "joins lines into events, by one of start, continues and terminator",
+    options = {
+      { name = "start", type = "string", help = "a regex that matches the first line of an event" },
+      { name = "continues", type = "string", help = "a regex that matches every line of an event but the first" },
+      { name = "terminator", type = "string", help = "the text that the last line of an event ends with" },
+      { name = "join", type = "string", default = "\n", help = "what goes between the lines" },
+      { name = "timeout", type = "duration", default = "2s", min = 1, help = "how long to wait for a further line" },
+      { name = "max_lines", type = "integer", default = 10000, min = 1, help = "the most lines in one event" },
+    },
+  }
+  own[#own + 1] = {
+    name = "encoding",
+    type = "string",
+    default = "UTF-8",
+    help = "the input's encoding, as iconv names it",
+  }
+  own[#own + 1] = {
+    name = "line_timeout",
+    type = "duration",
+    default = "1m",
+    min = 1,
+    help = "how long to wait for the rest of a line that has no newline yet",
+  }
+  return own
+end
+
+---One entry for each pattern, with the source's fields and, over them, its group's.
+---@param paths (string|{ paths: string[], fields?: table })[]
+---@param shared? table
+---@return { path: string, fields: table }[]
+local function flatten(paths, shared)
+  local patterns = {}
+  for _, item in ipairs(paths) do
+    local group = type(item) == "table" and item or { paths = { item } }
+    local merged = {}
+    for _, layer in ipairs { shared or {}, group.fields or {} } do
+      for name, value in pairs(layer) do
+        merged[name] = value
+      end
+    end
+    for _, path in ipairs(group.paths) do
+      if path:sub(-1) == "/" then
+        error(('paths must name files, but "%s" is a folder; add * to read the files in it'):format(path), 0)
+      end
+      patterns[#patterns + 1] = { path = path, fields = merged }
+    end
+  end
+  return patterns
+end
+
+source.tail = component.source {
+  name = "source.tail",
+  help = "Follows log files through rotation, truncation and compression.",
+  options = with_framing {
+    {
+      name = "paths",
+      type = "list",
+      required = true,
+      help = 'the files to read, such as "/var/log/app/**/*.log", or groups { paths = ..., fields = ... }',
+      of = {
+        type = "either",
+        either = {
+          { type = "glob" },
+          {
+            type = "table",
+            options = {
+              { name = "paths", type = "list", of = { type = "glob" }, required = true, help = "the group's files" },
+              fields,
+            },
+          },
+        },
+      },
+    },
+    {
+      name = "exclude",
+      type = "list",
+      of = { type = "string" },
+      help = "patterns of files to leave out; one with no slash is matched against the file's name",
+    },
+    {
+      name = "from",
+      type = "string",
+      one_of = { "start", "end" },
+      default = "start",
+      help = "where to begin in the files that are there on the very first run",
+    },
+  },
+  build = function(given)
+    given.patterns = flatten(given.paths, given.fields)
+    given.paths, given.fields = nil, nil
+    for i, pattern in ipairs(given.exclude or {}) do
+      if pattern:find("/", 1, true) then
+        given.exclude[i] = options.check({ { name = "exclude", type = "glob" } }, { exclude = pattern }).exclude
+      end
+    end
+    return given
+  end,
+}
+
+source.stdin = component.source {
+  name = "source.stdin",
+  help = "Reads standard input until it ends.",
+  options = with_framing {},
+}
+
+return source

@@ -30,6 +30,25 @@ const char *zone_name(const struct zone *zone);
 /* Seconds east of UTC at that moment. */
 int32_t zone_offset(const struct zone *zone, int64_t utc_seconds);
 
+/* A stretch of UTC seconds over which a zone's offset holds. It may hold for longer. */
+struct zone_period {
+    int64_t from, until;
+    int32_t offset;
+};
+
+struct zone_period zone_period_at(const struct zone *zone, int64_t utc_seconds);
+
+/* Such as "CEST". Slow: not for every event. */
+const char *zone_abbreviation(const struct zone *zone, int64_t utc_seconds);
+
+/* The UTC seconds at which the zone's clocks showed a time. They differ only in a repeated hour.
+ * A time that the clocks skipped is moved forward by the length of the gap. */
+struct zone_readings {
+    int64_t earlier, later;
+};
+
+struct zone_readings zone_readings_of(const struct zone *zone, int64_t local_seconds);
+
 /* As zone_find, with a message. A NULL name gives `fallback`. */
 const struct zone *zone_option(const char *name, const char *fallback, char **error);
 

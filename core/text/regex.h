@@ -5,12 +5,11 @@
 
 #include "base/span.h"
 
+/* ffi: begin */
 struct regex;
 
 enum regex_result { REGEX_NO_MATCH, REGEX_MATCH, REGEX_GAVE_UP };
 
-/* An `anchored` pattern matches only at the position where the search starts. */
-struct regex *regex_new(struct span pattern, bool anchored, char **error);
 void regex_free(struct regex *regex);
 
 /* Not counting group 0, the whole match. */
@@ -18,6 +17,19 @@ uint32_t regex_group_count(const struct regex *regex);
 
 /* NULL if the group has no name. */
 const char *regex_group_name(const struct regex *regex, uint32_t group);
+
+/* For scripts, whose strings are not padded and are often searched many times over: the text is
+ * classified once, and each search is told the result. Otherwise as regex_new and regex_match. */
+enum regex_text { REGEX_ASCII, REGEX_UTF8, REGEX_BYTES };
+
+struct regex *regex_compile(const char *pattern, size_t len, char **error);
+enum regex_text regex_classify(const char *text, size_t len);
+enum regex_result regex_search(const struct regex *regex, const char *text, size_t len,
+                               enum regex_text kind, size_t start, struct span *groups);
+/* ffi: end */
+
+/* An `anchored` pattern matches only at the position where the search starts. */
+struct regex *regex_new(struct span pattern, bool anchored, char **error);
 
 /* Searches padded `text` from byte `start`. On a match, fills `groups`, unless that is NULL, with
  * group 0 and then every other; a group that took no part has a NULL ptr. */

@@ -1,0 +1,210 @@
+#include "step/capture.h"
+
+#include "base/error.h"
+#include "event/options.h"
+#include "text/number.h"
+#include "text/scan.h"
+#include "text/utf8.h"
+
+/* So that the steps that follow can add a field or two without moving the rest. */
+enum { SPARE_FIELDS = 2 };
+
+static const char *const type_names[] = { "string", "integer", "float", "time", NULL };
+
+void captures_init(struct captures *captures, struct arena *arena, uint32_t most)
+{
+    *captures = (struct captures){ .each = arena_alloc(arena, most * sizeof *captures->each) };
+}
+
+static bool read_spec(struct capture *capture, const struct value *spec, char **error)
+{
+    const char *type = option_text(spec, "type"), *absent = option_text(spec, "absent");
+    while (type != NULL && g_strcmp0(type, type_names[capture->type]) != 0)
+        if (type_names[capture->type++] == NULL)
+            return fail(error,
+                        "there is no type \"%s\"; choose from string, integer, float, time, skip",
+                        type);
+    if (absent != NULL && strlen(absent) > 1)
+        return fail(error, "absent must be one character or none, not \"%s\"", absent);
+    capture->absent_len = absent ? strlen(absent) : SIZE_MAX;
+    capture->absent_byte = absent ? absent[0] : '\0';
+    capture->trim = option_integer(spec, "trim");
+    capture->unescape = option_integer(spec, "unescape");
+    capture->append = option_integer(spec, "append");
+    capture->plain =
+        capture->type == CAPTURE_STRING && !capture->trim && !capture->unescape && !capture->append;
+    return true;
+}
+
+bool captures_add(struct captures *captures, struct arena *arena, uint32_t piece, const char *name,
+                  const struct value *spec, char **error)
+{
+    name = option_text(spec, "name") ? option_text(spec, "name") : name;
+    if (option_is(spec, "type", "skip") || (name == NULL && !option_is(spec, "type", "time")))
+        return true;
+    struct field field = field_of(span_of(name ? name : "_time"));
+    struct capture capture = { .name = name_copy(arena, &field.name), .piece = piece };
+    if (!read_spec(&capture, spec, error))
+        return false;
+    if (field.is == FIELD_TIME && option_text(spec, "type") == NULL) {
+        capture.type = CAPTURE_TIME;
+        capture.plain = false;
+    }
+    if (field.is != FIELD_NAMED && capture.type != CAPTURE_TIME)
+        return fail(error, "the name \"%s\" belongs to the engine; choose another", name);
+    for (uint32_t i = 0; i < captures->count; i++)
+        captures->repeats |= !capture.append && name_equal(&captures->each[i].name, &capture.name);
+    captures->sets_time |= capture.type == CAPTURE_TIME;
+    captures->each[captures->count++] = capture;
+    return true;
+}
+
+struct captures captures_copy(const struct captures *captures, struct arena *arena)
+{
+    struct captures copy = *captures;
+    copy.each = arena_alloc(arena, copy.count * sizeof *copy.each);
+    for (uint32_t i = 0; i < copy.count; i++) {
+        copy.each[i] = captures->each[i];
+        copy.each[i].name = name_copy(arena, &captures->each[i].name);
+    }
+    return copy;
+}
+
+/* A backslash before anything else stays. */
+static struct span unescape_into(char *out, struct span text, bool hexadecimal)
+{
+    static const char meanings[256] = { ['"'] = '"',  ['\\'] = '\\', ['b'] = '\b', ['f'] = '\f',
+                                        ['n'] = '\n', ['r'] = '\r',  ['t'] = '\t', ['v'] = '\v' };
+    char *to = out;
+    for (const char *at = text.ptr, *end = span_end(text); at < end;) {
+        bool escape = *at == '\\' && end - at >= 2;
+        if (escape && meanings[(unsigned char)at[1]] != '\0') {
+            *to++ = meanings[(unsigned char)at[1]];
+            at += 2;
+        } else if (escape && at[1] == 'x' && end - at >= 4 && g_ascii_isxdigit(at[2]) &&
+                   g_ascii_isxdigit(at[3]) && (hexadecimal || at[2] < '8')) {
+            *to++ = (char)(g_ascii_xdigit_value(at[2]) * 16 + g_ascii_xdigit_value(at[3]));
+            at += 4;
+        } else {
+            *to++ = *at++;
+        }
+    }
+    return span_between(out, to);
+}
+
+/* Bytes that would not be UTF-8 stay spelt as \xNN, because output would have to replace them. */
+static struct span unescape(struct arena *arena, struct span text)
+{
+    if (scan_find(text.ptr, span_end(text), '\\') == span_end(text))
+        return text;
+    char *out = arena_alloc(arena, text.len);
+    struct span plain = unescape_into(out, text, true);
+    return utf8_valid_length(plain) == plain.len ? plain : unescape_into(out, text, false);
+}
+
+static void append_to(struct value *value, struct arena *arena, struct span more)
+{
+    char *joined = arena_alloc(arena, value->len + more.len);
+    memcpy(mempcpy(joined, value->text, value->len), more.ptr, more.len);
+    *value = value_string((struct span){ joined, value->len + more.len });
+}
+
+ALWAYS_INLINE bool is_absent(const struct capture *capture, struct span piece)
+{
+    return (piece.len == capture->absent_len) &
+           ((piece.ptr[0] == capture->absent_byte) | (piece.len == 0));
+}
+
+/* The fields being made, which lie past the event's own until all are known to be good. */
+struct draft {
+    struct member *first, *next;
+    int64_t time_ns;
+};
+
+static void add_string(const struct capture *capture, struct span piece, struct arena *arena,
+                       struct draft *draft)
+{
+    if (capture->unescape)
+        piece = unescape(arena, piece);
+    struct member *earlier =
+        capture->append
+            ? members_find(draft->first, (uint32_t)(draft->next - draft->first), &capture->name)
+            : NULL;
+    if (earlier == NULL)
+        *draft->next++ = (struct member){ capture->name, value_string(piece) };
+    else if (earlier->value.kind == VALUE_STRING)
+        append_to(&earlier->value, arena, piece);
+}
+
+ALWAYS_INLINE bool convert(const struct capture *capture, struct span piece,
+                           struct parsing *parsing, struct draft *draft)
+{
+    if (capture->trim)
+        piece = span_trim(piece);
+    if (is_absent(capture, piece))
+        return true;
+    if (capture->type == CAPTURE_TIME)
+        return time_read(&parsing->times, piece, &draft->time_ns);
+    if (capture->type == CAPTURE_STRING) {
+        add_string(capture, piece, parsing->arena, draft);
+        return true;
+    }
+    if (piece.len == 0)
+        return true;
+    struct member *member = draft->next++;
+    bool integer = capture->type == CAPTURE_INTEGER;
+    *member = (struct member){ capture->name, { .kind = integer ? VALUE_INTEGER : VALUE_FLOAT } };
+    return integer ? number_read_integer(piece, &member->value.integer)
+                   : number_read_float(piece, &member->value.number);
+}
+
+static bool any_name_is_taken(const struct event *event, struct member *added, uint32_t count)
+{
+    for (uint32_t i = 0; i < event->count; i++)
+        if (members_find(added, count, &event->fields[i].name) != NULL)
+            return true;
+    return false;
+}
+
+const struct capture *captures_apply(const struct captures *captures, const struct span *pieces,
+                                     struct parsing *parsing, struct event *event)
+{
+    if (event->room <= event->count + captures->count)
+        event_reserve(event, parsing->arena, captures->count - captures->sets_time + SPARE_FIELDS);
+    struct member *first = event->fields + event->count, *next = first;
+    int64_t time_ns = TIME_NONE;
+    for (const struct capture *capture = captures->each, *end = capture + captures->count;
+         capture < end; capture++) {
+        struct span piece = pieces[capture->piece];
+        if (piece.ptr == NULL)
+            continue;
+        if (capture->plain) {
+            /* Written even if absent, since which pieces are "-" cannot be predicted. */
+            *next = (struct member){ capture->name, value_string(piece) };
+            next += !is_absent(capture, piece);
+            continue;
+        }
+        struct draft draft = { first, next, time_ns };
+        if (!convert(capture, piece, parsing, &draft))
+            return capture;
+        next = draft.next;
+        time_ns = draft.time_ns;
+    }
+    uint32_t added = (uint32_t)(next - first), total = event->count + added;
+    bool repeats = captures->repeats || any_name_is_taken(event, first, added);
+    event->count = repeats ? members_drop_repeats(event->fields, total) : total;
+    if (time_ns != TIME_NONE)
+        event_set_time(event, time_ns);
+    return NULL;
+}
+
+void capture_report(const struct capture *capture, struct span piece, struct parsing *parsing,
+                    struct event *event)
+{
+    if (capture->type == CAPTURE_TIME)
+        parsing_fail(parsing, event, "\"%.*s\" is not a time in the expected format",
+                     EXCERPT(piece));
+    else
+        parsing_fail(parsing, event, "%s must be %s, not \"%.*s\"", capture->name.text,
+                     capture->type == CAPTURE_INTEGER ? "an integer" : "a number", EXCERPT(piece));
+}

@@ -1,0 +1,201 @@
+/* The "match" primitive: tries ways of cutting the text into pieces until one gives good fields. */
+#include "step/dissect.h"
+#include "step/primitives.h"
+
+#include "base/error.h"
+#include "event/options.h"
+#include "text/regex.h"
+
+enum { MOST_ATTEMPTS = 64 };
+
+struct attempt {
+    enum { BY_DISSECT, BY_REGEX, BY_SPLIT } by;
+    struct captures captures;
+    uint32_t piece_count;
+    struct dissector dissector;
+    struct regex *regex;
+    struct span text; /* the pattern or the delimiter */
+};
+
+struct match_step {
+    struct parser parser;
+    const char *mismatch; /* what to say when nothing fits */
+    uint32_t count, most_pieces;
+    struct attempt attempts[];
+};
+
+struct match_parsing {
+    struct parsing parsing;
+    struct span *pieces;
+    struct captures captures[MOST_ATTEMPTS]; /* copied into the batch when first needed */
+};
+
+/* Why an event was not parsed. A later attempt's reason replaces an earlier one's. */
+struct miss {
+    const struct capture *capture;
+    struct span piece;
+    uint32_t columns, wanted;
+};
+
+static void report(struct parsing *parsing, struct event *event, const struct miss *miss)
+{
+    if (miss->capture != NULL)
+        capture_report(miss->capture, miss->piece, parsing, event);
+    else if (miss->wanted > 0)
+        parsing_fail(parsing, event, "expected %u columns, but found %u", miss->wanted,
+                     miss->columns);
+    else
+        parsing_fail(parsing, event, "%s", ((const struct match_step *)parsing->parser)->mismatch);
+}
+
+ALWAYS_INLINE void parse(struct parsing *parsing, struct event *event, const struct value *input)
+{
+    struct match_parsing *state = (struct match_parsing *)parsing;
+    const struct match_step *match = (const struct match_step *)parsing->parser;
+    struct span text = value_span(input), *pieces = state->pieces;
+    struct miss miss = { 0 };
+    for (uint32_t i = 0; i < match->count; i++) {
+        const struct attempt *attempt = &match->attempts[i];
+        if (attempt->by == BY_DISSECT) {
+            if (!dissect(&attempt->dissector, text, pieces))
+                continue;
+        } else if (attempt->by == BY_SPLIT) {
+            uint32_t wanted = attempt->piece_count - 1;
+            uint32_t columns = split_columns(text, attempt->text, wanted, pieces);
+            if (columns < wanted) {
+                miss = (struct miss){ .columns = columns, .wanted = wanted };
+                continue;
+            }
+        } else {
+            enum regex_result result = regex_match(attempt->regex, text, 0, pieces);
+            if (result == REGEX_GAVE_UP) {
+                parsing_fail(parsing, event, "the match limit was reached by the pattern %s",
+                             attempt->text.ptr);
+                return;
+            }
+            if (result == REGEX_NO_MATCH)
+                continue;
+        }
+        if (G_UNLIKELY(state->captures[i].each == NULL))
+            state->captures[i] = captures_copy(&attempt->captures, parsing->arena);
+        const struct capture *bad = captures_apply(&state->captures[i], pieces, parsing, event);
+        if (G_LIKELY(bad == NULL)) {
+            if (attempt->by != BY_REGEX || pieces[0].len == text.len)
+                parsing_consume(parsing, event);
+            return;
+        }
+        miss = (struct miss){ .capture = bad, .piece = pieces[bad->piece] };
+    }
+    report(parsing, event, &miss);
+}
+
+static void match_run(struct step *step, struct step_run *run)
+{
+    const struct match_step *match = (struct match_step *)step;
+    g_autofree struct span *pieces = g_new(struct span, match->most_pieces);
+    struct match_parsing state = { .pieces = pieces };
+    parsing_begin(&state.parsing, &match->parser, run);
+    parsing_each(&state.parsing, parse);
+}
+
+static void match_free(struct step *step)
+{
+    struct match_step *match = (struct match_step *)step;
+    for (uint32_t i = 0; i < match->count; i++)
+        regex_free(match->attempts[i].regex);
+    parser_clear(&match->parser);
+    g_free(match);
+}
+
+static bool has_group(const struct regex *regex, const char *name)
+{
+    for (uint32_t group = 1; group <= regex_group_count(regex); group++)
+        if (name ? g_strcmp0(regex_group_name(regex, group), name) == 0
+                 : regex_group_name(regex, group) != NULL)
+            return true;
+    return false;
+}
+
+static bool init_regex(struct attempt *attempt, struct arena *arena, const struct value *options,
+                       char **error)
+{
+    if ((attempt->regex = regex_new(attempt->text, false, error)) == NULL)
+        return false;
+    if (!has_group(attempt->regex, NULL))
+        return fail(error, "the pattern sets no field; name a group, as in (?<user>\\w+)");
+    struct value specs = option_object(options, "captures");
+    for (uint32_t i = 0; i < specs.len; i++)
+        if (!has_group(attempt->regex, specs.members[i].name.text))
+            return fail(error, "the pattern has no group named \"%s\"", specs.members[i].name.text);
+    attempt->piece_count = regex_group_count(attempt->regex) + 1;
+    captures_init(&attempt->captures, arena, attempt->piece_count);
+    for (uint32_t group = 1; group < attempt->piece_count; group++) {
+        const char *name = regex_group_name(attempt->regex, group);
+        if (name != NULL &&
+            !captures_add(&attempt->captures, arena, group, name, value_get(&specs, name), error))
+            return false;
+    }
+    return true;
+}
+
+static bool init_split(struct attempt *attempt, struct arena *arena, const struct value *options,
+                       char **error)
+{
+    struct value specs = option_list(options, "captures");
+    if (attempt->text.len == 0 || specs.len == 0)
+        return fail(error, "a split needs a delimiter and at least one column");
+    attempt->piece_count = specs.len + 1;
+    captures_init(&attempt->captures, arena, attempt->piece_count);
+    for (uint32_t i = 0; i <= specs.len; i++) {
+        const struct value *spec = i < specs.len ? &specs.items[i] : value_get(options, "rest");
+        if (!captures_add(&attempt->captures, arena, i, NULL, spec, error))
+            return false;
+    }
+    return true;
+}
+
+static bool init_attempt(struct attempt *attempt, struct arena *arena, const struct value *options,
+                         char **error)
+{
+    struct value items = option_list(options, "dissect");
+    if (items.len > 0) {
+        attempt->by = BY_DISSECT;
+        attempt->piece_count = items.len;
+        return dissector_init(&attempt->dissector, &attempt->captures, arena, &items, error);
+    }
+    attempt->by = option_text(options, "regex") ? BY_REGEX : BY_SPLIT;
+    struct span text = option_span(options, attempt->by == BY_REGEX ? "regex" : "split");
+    attempt->text = (struct span){ arena_text(arena, text), text.len };
+    return (attempt->by == BY_REGEX ? init_regex : init_split)(attempt, arena, options, error);
+}
+
+static bool init_attempts(struct match_step *match, const struct value *options, char **error)
+{
+    struct value attempts = option_list(options, "attempts");
+    if (attempts.len == 0 || attempts.len > MOST_ATTEMPTS)
+        return fail(error, "attempts must list from 1 to %d ways to match", MOST_ATTEMPTS);
+    bool sets_time = false;
+    for (uint32_t i = 0; i < attempts.len; i++) {
+        struct attempt *attempt = &match->attempts[match->count++];
+        if (!init_attempt(attempt, &match->parser.arena, &attempts.items[i], error))
+            return false;
+        match->most_pieces = MAX(match->most_pieces, attempt->piece_count);
+        sets_time |= attempt->captures.sets_time;
+    }
+    return !sets_time || parser_init_time(&match->parser, options, error);
+}
+
+struct step *match_step_new(const struct value *options, char **error)
+{
+    static const struct step_ops ops = { match_run, match_free };
+    size_t count = option_list(options, "attempts").len;
+    struct match_step *match = g_malloc0(sizeof *match + count * sizeof *match->attempts);
+    parser_init(&match->parser, &ops, options);
+    const char *mismatch = option_text(options, "mismatch");
+    match->mismatch =
+        arena_text(&match->parser.arena, span_of(mismatch ? mismatch : "the text does not match"));
+    if (init_attempts(match, options, error))
+        return &match->parser.step;
+    match_free(&match->parser.step);
+    return NULL;
+}

@@ -1,0 +1,10 @@
+/* The constructors behind step_new, one for each "kind". docs/steps.md lists their options. */
+#pragma once
+
+#include "step/step.h"
+
+struct step *match_step_new(const struct value *options, char **error);
+struct step *json_step_new(const struct value *options, char **error);
+struct step *json_time_step_new(const struct value *options, char **error);
+struct step *time_step_new(const struct value *options, char **error);
+struct step *set_step_new(const struct value *options, char **error);

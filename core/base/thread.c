@@ -4,14 +4,21 @@
 
 #include <signal.h>
 
+void signals_block(bool blocked)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
 pthread_t thread_start(const char *name, void *(*body)(void *), void *argument)
 {
-    sigset_t blocked, before;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGTERM);
-    sigaddset(&blocked, SIGINT);
-    sigaddset(&blocked, SIGHUP);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    sigset_t before;
+    pthread_sigmask(SIG_BLOCK, NULL, &before);
+    signals_block(true);
 
     pthread_t thread;
     int failure = pthread_create(&thread, NULL, body, argument);

@@ -9,6 +9,9 @@
 /* The thread receives no process signals; the event loop handles them. */
 pthread_t thread_start(const char *name, void *(*body)(void *), void *argument);
 
+/* Blocks or unblocks SIGTERM, SIGINT and SIGHUP in this thread. */
+void signals_block(bool blocked);
+
 /* Returns false once clock_steady_ms() has reached the deadline. */
 bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline_ms);
 

@@ -188,7 +188,7 @@ static void *deliverer(void *argument)
 {
     struct courier *courier = argument;
     HOLD(&courier->lock);
-    while (!courier->quit) {
+    for (;;) {
         int64_t wake_ms = work_once(courier);
         if (wake_ms == 0)
             pthread_cond_broadcast(&courier->changed);
@@ -216,33 +216,9 @@ struct courier *courier_new(struct store *store, uint64_t owner, bool wary, char
     courier->place = g_strdup("a removed sink");
     courier->channel.through_disk = wary;
     courier->delivered = courier->channel.outcomes.delivered;
-    courier->deliverer = thread_start("deliver", deliverer, courier);
-    courier->syncer = thread_start("sync", courier_syncer, courier);
+    pthread_detach(thread_start("deliver", deliverer, courier));
+    pthread_detach(thread_start("sync", courier_syncer, courier));
     return courier;
-}
-
-bool courier_free(struct courier *courier)
-{
-    {
-        HOLD(&courier->lock);
-        if (courier->delivering || courier->syncing)
-            return false;
-        courier->quit = true;
-        pthread_cond_signal(&courier->work);
-        pthread_cond_signal(&courier->chores);
-    }
-    pthread_join(courier->deliverer, NULL);
-    pthread_join(courier->syncer, NULL);
-    courier_drop_cuts(courier);
-    sink_free(courier->sink);
-    sink_free(courier->next_sink);
-    channel_close(&courier->channel);
-    ledger_free(&courier->letters);
-    retry_succeed(&courier->delivery, NULL);
-    retry_succeed(&courier->spilling, NULL);
-    g_free(courier->place);
-    g_free(courier);
-    return true;
 }
 
 void courier_replace(struct courier *courier, struct sink *sink)
@@ -330,6 +306,7 @@ struct courier_report courier_report(struct courier *courier)
         .memory_bytes = channel->memory_bytes,
         .disk_bytes = channel->backlog.end.offset - channel->backlog.read.offset,
         .has_sink = has_sink(courier),
+        .unpublished = courier->unpublished.length > 0,
     };
     report.settled = !report.has_sink || (report.waiting == 0 && courier->opened);
     const struct retry *troubles[] = { &courier->spilling, &courier->publishing,

@@ -7,11 +7,9 @@
 
 struct courier;
 
-/* With no sink yet, it only keeps the backlog. `wary` says that a sync has failed before. */
+/* It lives as long as the process. With no sink, it only keeps the backlog. `wary` says that a sync
+ * has failed before. */
 struct courier *courier_new(struct store *store, uint64_t owner, bool wary, char **error);
-
-/* Ends its threads and frees it. Does nothing, and returns false, if one is blocked in the sink. */
-bool courier_free(struct courier *courier);
 
 /* Takes `sink`, which may be NULL. The present one finishes at the next checkpoint, and the new one
  * takes over the backlog. No worker may still be preparing for the present one. */
@@ -46,6 +44,7 @@ struct courier_report {
     struct outcomes outcomes;
     uint64_t waiting, memory_bytes, disk_bytes;
     bool has_sink;
+    bool unpublished;
     bool settled;        /* nothing is waiting, and the sink is open */
     int64_t failing_ms;
     char error[512];     /* the present trouble, or empty */

@@ -124,7 +124,7 @@ void *courier_syncer(void *argument)
 {
     struct courier *courier = argument;
     HOLD(&courier->lock);
-    while (!courier->quit) {
+    for (;;) {
         if (courier->stage == CUT_SYNCING && courier->cut.of_sink != NULL) {
             char *error = do_chore(courier, courier->sink->ops->sync, courier->cut.of_sink);
             courier->stage = CUT_SYNCED;

@@ -18,7 +18,6 @@ struct courier {
     pthread_cond_t work;    /* for the delivering thread */
     pthread_cond_t chores;  /* for the syncing thread */
     pthread_cond_t changed; /* for everyone else */
-    pthread_t deliverer, syncer;
 
     struct channel channel;
     struct channel_limits limits;
@@ -30,7 +29,7 @@ struct courier {
     char *place;
     bool begun, opened, replacing;
     bool finished; /* the sink has made its last cut */
-    bool stopping, quit;
+    bool stopping;
     bool delivering, syncing; /* the thread is inside the sink, without the lock */
 
     enum cut_stage stage;

@@ -197,14 +197,16 @@ size_t memory_set(struct memory *memory, struct span table, struct span key, str
     return forgotten;
 }
 
-void memory_keys(struct memory *memory, struct span table, struct buffer *keys)
+size_t memory_keys(struct memory *memory, struct span table, struct buffer *keys)
 {
     HOLD(&memory->lock);
-    for (GList *link = table_named(memory, table)->by_age.head; link != NULL; link = link->next) {
+    const GQueue *by_age = &table_named(memory, table)->by_age;
+    for (GList *link = by_age->head; link != NULL; link = link->next) {
         struct unpacker key = { .rest = ((struct entry *)link->data)->row_key };
         unpack_bytes(&key);
         pack_bytes(keys, key.rest);
     }
+    return by_age->length;
 }
 
 void memory_begin_call(struct memory *memory)

@@ -22,8 +22,8 @@ struct memory_limits {
 size_t memory_set(struct memory *memory, struct span table, struct span key, struct span value,
                   struct memory_limits limits);
 
-/* Appends each key of the table, packed, oldest first. */
-void memory_keys(struct memory *memory, struct span table, struct buffer *keys);
+/* Appends each key of the table, packed, oldest first. Returns how many. */
+size_t memory_keys(struct memory *memory, struct span table, struct buffer *keys);
 
 /* Changes from here on are those of a new script call. */
 void memory_begin_call(struct memory *memory);

@@ -6,7 +6,7 @@
 #include "event/batch.h"
 
 /* Rows belong to a source or sink by its number in the registry, or to one of these. */
-enum { OWNER_META = 1, OWNER_REGISTRY, OWNER_SCRIPT, OWNER_HELD, OWNER_POISON, FIRST_OWNER = 16 };
+enum { OWNER_META = 1, OWNER_REGISTRY, OWNER_SCRIPT, OWNER_HELD, FIRST_OWNER = 16 };
 
 /* Changes waiting to be committed together, in order. All zeros is an empty ledger. */
 struct ledger {

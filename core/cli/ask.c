@@ -1,0 +1,105 @@
+/* The commands that talk to running pipelines: status and reload. */
+#include "cli/cli.h"
+
+#include "event/options.h"
+#include "state/letters.h"
+#include "state/registry.h"
+#include "text/json.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+static enum exit_status complain_unanswered(const char *state)
+{
+    if (errno != ENOENT && errno != ECONNREFUSED)
+        return complain(EXIT_FAILED, "no answer from the pipeline in %s: %s", state,
+                        g_strerror(errno));
+    g_autofree char *error = NULL;
+    struct store *store = store_visit(state, &error);
+    g_autoptr(GArray) registry = store ? registry_load(store, &error) : NULL;
+    if (registry == NULL) {
+        store_close(store);
+        return complain(EXIT_FAILED, "the pipeline is not running, and %s", error);
+    }
+    uint64_t waiting = 0, letters = letters_total(store).count;
+    for (guint i = 0; i < registry->len; i++) {
+        const struct registration *entry = &g_array_index(registry, struct registration, i);
+        if (strcmp(entry->role, "sink") == 0)
+            waiting += channel_stored_waiting(store, entry->owner);
+    }
+    store_close(store);
+    return complain(EXIT_FAILED,
+                    "the pipeline in %s is not running (waiting: %" PRIu64 ", dead letters: %" PRIu64
+                    ")",
+                    state, waiting, letters);
+}
+
+/* Asks each pipeline that the options mean, and returns the worst status. */
+static enum exit_status ask_all(char **rest, struct target *target, const char *request,
+                                enum exit_status (*show)(char *reply))
+{
+    g_auto(GStrv) paths = rest;
+    if (paths == NULL)
+        return EXIT_BAD_USAGE;
+    if (paths[0] != NULL)
+        return complain(EXIT_BAD_USAGE, "%s takes no \"%s\"; use --state DIR or --pipeline NAME",
+                        request, paths[0]);
+    g_autoptr(GPtrArray) states = target_states(target, false);
+    enum exit_status worst = states ? EXIT_DONE : EXIT_FAILED;
+    for (guint i = 0; states != NULL && i < states->len; i++) {
+        g_autofree char *reply = engine_ask(states->pdata[i], request);
+        enum exit_status status = reply ? show(reply) : complain_unanswered(states->pdata[i]);
+        worst = MAX(worst, status);
+    }
+    return worst;
+}
+
+static enum exit_status show_json(char *reply)
+{
+    puts(reply);
+    return EXIT_DONE;
+}
+
+static enum exit_status show_status(char *reply)
+{
+    return run_lua("runnel.commands.status", (char *[]){ reply, NULL });
+}
+
+enum exit_status command_status(char **arguments)
+{
+    struct target target = { 0 };
+    gboolean json = false;
+    const GOptionEntry entries[] = {
+        TARGET_OPTIONS(target),
+        { "json", 0, 0, G_OPTION_ARG_NONE, &json, "Print one JSON object for each pipeline", NULL },
+        { 0 },
+    };
+    char **rest = parse_arguments(
+        arguments, NULL, "Shows the counts, and how each source, step and sink is doing.", entries);
+    return ask_all(rest, &target, "status", json ? show_json : show_status);
+}
+
+static enum exit_status show_reload(char *reply)
+{
+    AUTO_ARENA arena = { 0 };
+    struct value result;
+    struct json_failure failure;
+    if (!json_read(span_of(arena_text(&arena, span_of(reply))), &arena, &result, &failure))
+        return complain(EXIT_FAILED, "the pipeline's answer was cut off");
+    result = value_copy(&arena, &result);
+    if (option_text(&result, "error") != NULL)
+        return complain(EXIT_BAD_USAGE, "%s; version %s runs on", option_text(&result, "error"),
+                        option_text(&result, "version"));
+    printf("version %s is live\n", option_text(&result, "version"));
+    return EXIT_DONE;
+}
+
+enum exit_status command_reload(char **arguments)
+{
+    struct target target = { 0 };
+    const GOptionEntry entries[] = { TARGET_OPTIONS(target), { 0 } };
+    char **rest = parse_arguments(
+        arguments, NULL, "Reloads a running pipeline, and waits for the result.", entries);
+    return ask_all(rest, &target, "reload", show_reload);
+}

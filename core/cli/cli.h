@@ -1,0 +1,51 @@
+/* The commands. Each gets the arguments from its own name on, and returns the exit status. */
+#pragma once
+
+#include "engine/engine.h"
+
+/* The whole command line, for a process that executes itself. */
+extern char **program_arguments;
+
+enum exit_status command_run(char **arguments);
+enum exit_status command_check(char **arguments);
+enum exit_status command_test(char **arguments);
+enum exit_status command_status(char **arguments);
+enum exit_status command_reload(char **arguments);
+enum exit_status command_dead_letters(char **arguments);
+
+/* Runs every pipeline.lua in the folders of `directory`, each in a child process. */
+enum exit_status supervise(const char *directory, const char *state, bool once);
+
+/* Prints "runnel: " and the message on standard error, and returns `status`. */
+enum exit_status complain(enum exit_status status, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Returns the arguments that are not options, to g_strfreev, or NULL after complaining.
+ * `--help` prints the usage and exits. */
+char **parse_arguments(char **arguments, const char *usage, const char *summary,
+                       const GOptionEntry *entries);
+
+/* Calls the function that an embedded Lua module returns, and complains if it throws. */
+enum exit_status run_lua(const char *module, char **arguments);
+
+/* Where a pipeline file keeps its state unless told otherwise. To g_free. */
+char *default_state(const char *pipeline);
+
+/* The options by which a command is told which pipeline is meant. */
+struct target {
+    char *state, *pipeline;
+};
+
+#define TARGET_OPTIONS(target)                                                                     \
+    { "state", 0, 0, G_OPTION_ARG_FILENAME, &(target).state,                                       \
+      "The state folder (default: .runnel here)", "DIR" },                                         \
+    {                                                                                              \
+        "pipeline", 0, 0, G_OPTION_ARG_FILENAME, &(target).pipeline,                               \
+            "Which one, if there are several: its name, or its file", "NAME"                       \
+    }
+
+/* The state folders that the options can mean, sorted; frees the options. NULL, after complaining,
+ * if there is none, or if there are several and `only_one`. */
+GPtrArray *target_states(struct target *target, bool only_one);
+
+/* The names of the folders in `directory` that hold `file`, sorted. */
+GPtrArray *folders_holding(const char *directory, const char *file);

@@ -1,0 +1,67 @@
+#include "cli/cli.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const struct command {
+    const char *name, *arguments, *summary;
+    enum exit_status (*run)(char **arguments);
+} commands[] = {
+    { "run", "PIPELINE.lua | DIR", "Run a pipeline, or every DIR/*/pipeline.lua", command_run },
+    { "check", "PIPELINE.lua", "Load a pipeline and report mistakes", command_check },
+    { "status", "", "Show what a running pipeline is doing", command_status },
+    { "reload", "", "Reload now, and report the result", command_reload },
+    { "dead-letters", "[ACTION]", "List, show, replay or drop failed events", command_dead_letters },
+    { "test", "[SPEC...]", "Run busted specs in Runnel's Lua", command_test },
+};
+
+static void print_usage(FILE *to)
+{
+    fputs("Runnel tails logs, runs them through Lua, and delivers each event exactly once.\n\n"
+          "Usage:\n",
+          to);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        g_autofree char *form = g_strconcat(commands[i].name, " ", commands[i].arguments, NULL);
+        fprintf(to, "  runnel %-24s %s\n", form, commands[i].summary);
+    }
+    fputs("  runnel COMMAND --help           Show a command's options\n"
+          "  runnel --version\n\n"
+          "Exit status: 0 done, 1 failed, 2 bad usage or pipeline, 3 --once left dead letters.\n",
+          to);
+}
+
+static enum exit_status dispatch(char **arguments)
+{
+    const char *name = arguments[0];
+    if (name == NULL) {
+        print_usage(stderr);
+        return EXIT_BAD_USAGE;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(arguments);
+    if (g_strv_contains((const char *[]){ "--help", "-h", "help", NULL }, name))
+        print_usage(stdout);
+    else if (strcmp(name, "--version") == 0)
+        puts("runnel " RUNNEL_VERSION);
+    else if (g_str_has_suffix(name, ".lua"))
+        return complain(EXIT_BAD_USAGE, "to run it, use: runnel run %s", name);
+    else
+        return complain(EXIT_BAD_USAGE, "there is no command \"%s\"; see runnel --help", name);
+    return EXIT_DONE;
+}
+
+int main(G_GNUC_UNUSED int argc, char **argv)
+{
+    /* If a standard descriptor were closed, a data file could take its number and get our log. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return EXIT_FAILED;
+    /* Both then show as errors from write. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    program_arguments = argv;
+    return (int)dispatch(argv + 1);
+}

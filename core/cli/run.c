@@ -1,0 +1,126 @@
+/* The commands that load Lua: run, check and test. */
+#include "cli/cli.h"
+
+#include "base/log.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Absolute, and with links resolved if it exists, so that a deployment which swaps a link to the
+ * pipeline's folder does not move the state from under a running process. */
+static char *settled_path(const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *real = realpath(path, NULL);
+    if (real != NULL || strcmp(parent, path) == 0)
+        return real ? g_steal_pointer(&real) : g_strdup(path);
+    g_autofree char *settled_parent = settled_path(parent);
+    return g_build_filename(settled_parent, name, NULL);
+}
+
+enum exit_status command_run(char **arguments)
+{
+    g_autofree char *state = NULL, *label = NULL;
+    gboolean once = false, replay_only = false;
+    int supervisor = 0;
+    const GOptionEntry entries[] = {
+        { "state", 0, 0, G_OPTION_ARG_FILENAME, &state,
+          "The state folder (default: .runnel beside the pipeline)", "DIR" },
+        { "once", 0, 0, G_OPTION_ARG_NONE, &once,
+          "Read to the end, deliver, print the counts and exit", NULL },
+        { "replay-only", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &replay_only, NULL, NULL },
+        { "label", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &label, NULL, NULL },
+        { "supervisor", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &supervisor, NULL, NULL },
+        { 0 },
+    };
+    g_auto(GStrv) paths = parse_arguments(
+        arguments, "PIPELINE.lua | DIR",
+        "Runs a pipeline, and reloads it when a file that it read is saved.\n"
+        "Given a folder, runs every DIR/*/pipeline.lua, each in its own process.",
+        entries);
+    if (paths == NULL)
+        return EXIT_BAD_USAGE;
+    if (g_strv_length(paths) != 1)
+        return complain(EXIT_BAD_USAGE, "run takes one pipeline file or one folder of pipelines");
+
+    g_autofree char *pipeline = g_strdup(paths[0]);
+    if (g_file_test(paths[0], G_FILE_TEST_IS_DIR)) {
+        g_autoptr(GPtrArray) applications = folders_holding(paths[0], "pipeline.lua");
+        g_free(pipeline);
+        pipeline = g_build_filename(paths[0], "pipeline.lua", NULL);
+        if (applications->len > 0 || !g_file_test(pipeline, G_FILE_TEST_EXISTS))
+            return supervise(paths[0], state, once);
+    }
+
+    log_set_label(label);
+    /* Dying with the supervisor is asked for first, so that its death cannot fall in between. */
+    if (supervisor != 0 && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != supervisor))
+        return EXIT_FAILED;
+    g_autofree char *chosen = state ? g_strdup(state) : default_state(pipeline);
+    static struct engine_options options; /* threads that outlive this call refer to it */
+    options = (struct engine_options){ .pipeline = g_steal_pointer(&pipeline),
+                                       .state = settled_path(chosen),
+                                       .once = once || replay_only,
+ .replay_only = replay_only,
+                                       .supervised = supervisor != 0,
+                                       .argv = program_arguments };
+    return engine_run(&options);
+}
+
+static bool check_state(const char *state, const struct plan *plan, char **error)
+{
+    g_autofree char *unusable = NULL;
+    struct store *store = store_visit(state, &unusable);
+    bool ok = store == NULL || engine_check(store, plan, error);
+    store_close(store);
+    return ok;
+}
+
+static void describe(const char *path, const struct plan *plan)
+{
+    unsigned counts[NODE_SINK + 1] = { 0 };
+    for (uint32_t i = 0; i < plan->node_count; i++)
+        counts[plan->nodes[i].type]++;
+    printf("%s is fine (sources: %u, steps: %u, sinks: %u)\n", path, counts[NODE_SOURCE],
+           counts[NODE_NATIVE] + counts[NODE_SCRIPT], counts[NODE_SINK]);
+    for (uint32_t i = 0; i < plan->notes.len; i++)
+        printf("  %s\n", plan->notes.items[i].text);
+}
+
+enum exit_status command_check(char **arguments)
+{
+    g_autofree char *state = NULL;
+    const GOptionEntry entries[] = {
+        { "state", 0, 0, G_OPTION_ARG_FILENAME, &state, "The state folder that it would take over",
+          "DIR" },
+        { 0 },
+    };
+    g_auto(GStrv) paths =
+        parse_arguments(arguments, "PIPELINE.lua...",
+                        "Loads each pipeline as `run` would, and reads or writes no event.", entries);
+    if (paths == NULL)
+        return EXIT_BAD_USAGE;
+    if (paths[0] == NULL)
+        return complain(EXIT_BAD_USAGE, "check takes a pipeline file");
+
+    enum exit_status status = EXIT_DONE;
+    for (char **path = paths; *path != NULL; path++) {
+        g_autofree char *error = NULL, *folder = state ? g_strdup(state) : default_state(*path);
+        struct files *files = files_new();
+        struct plan *plan = plan_load(*path, files, &error);
+        if (plan != NULL && check_state(folder, plan, &error))
+            describe(*path, plan);
+        else
+            status = complain(EXIT_BAD_USAGE, "%s", error);
+        plan_free(plan);
+        files_unref(files);
+    }
+    return status;
+}
+
+enum exit_status command_test(char **arguments)
+{
+    return run_lua("runnel.commands.test", arguments + 1);
+}

@@ -1,0 +1,80 @@
+/* Finding state folders. */
+#include "cli/cli.h"
+
+/* Other files in the folder get a subfolder, so that two of them never share positions. */
+char *default_state(const char *pipeline)
+{
+    g_autofree char *directory = g_path_get_dirname(pipeline), *name = g_path_get_basename(pipeline);
+    if (strcmp(name, "pipeline.lua") == 0)
+        return g_build_filename(directory, ".runnel", NULL);
+    if (g_str_has_suffix(name, ".lua"))
+        name[strlen(name) - strlen(".lua")] = '\0';
+    return g_build_filename(directory, ".runnel", name, NULL);
+}
+
+static bool holds(const char *directory, const char *file)
+{
+    g_autofree char *path = g_build_filename(directory, file, NULL);
+    return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+GPtrArray *folders_holding(const char *directory, const char *file)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
+    for (const char *name; listing != NULL && (name = g_dir_read_name(listing)) != NULL;) {
+        g_autofree char *folder = g_build_filename(directory, name, NULL);
+        if (name[0] != '.' && holds(folder, file))
+            g_ptr_array_add(names, g_strdup(name));
+    }
+    g_ptr_array_sort(names, compare_names);
+    return names;
+}
+
+/* Adds PARENT/NAME/SUFFIX for each NAME, or the wanted one, that is a state folder. */
+static void add_named(GPtrArray *states, const char *parent, const char *suffix, const char *wanted)
+{
+    g_autofree char *marker = g_build_filename(suffix, "state.db", NULL);
+    g_autoptr(GPtrArray) names = folders_holding(parent, marker);
+    for (guint i = 0; i < names->len; i++)
+        if (wanted == NULL || strcmp(names->pdata[i], wanted) == 0)
+            g_ptr_array_add(states, g_build_filename(parent, names->pdata[i], suffix, NULL));
+}
+
+GPtrArray *target_states(struct target *target, bool only_one)
+{
+    g_autofree char *state = target->state, *name = target->pipeline;
+    if (name != NULL && g_str_has_suffix(name, ".lua")) {
+        state = state ? state : default_state(name);
+        g_clear_pointer(&name, g_free);
+    }
+    /* The folder may be a pipeline's state, or hold several, or be where the pipelines are. */
+    const char *root = state ? state : ".";
+    g_autofree char *beside = g_build_filename(root, ".runnel", NULL);
+    g_autoptr(GPtrArray) states = g_ptr_array_new_with_free_func(g_free);
+    const char *own = holds(root, "state.db") ? root : holds(beside, "state.db") ? beside : NULL;
+    if (own == NULL || name != NULL) {
+        add_named(states, root, "", name);
+        add_named(states, beside, "", name);
+        add_named(states, root, ".runnel", name);
+    } else {
+        g_ptr_array_add(states, g_strdup(own));
+    }
+
+    if (states->len == 0) {
+        complain(EXIT_FAILED,
+                 "no pipeline%s%s has run in %s; go to the pipeline's folder, or pass --state",
+                 name ? " named " : "", name ? name : "", state ? state : "this folder");
+        return NULL;
+    }
+    if (only_one && states->len > 1) {
+        complain(EXIT_FAILED, "there are %u pipelines here; name one with --pipeline", states->len);
+        return NULL;
+    }
+    return g_steal_pointer(&states);
+}

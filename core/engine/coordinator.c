@@ -1,0 +1,204 @@
+/* The pipeline's life from the first checkpoint to the last. */
+#include "engine/engine_state.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdio.h>
+
+enum {
+    POLL_MS = 2,
+    SURVEY_MS = 5000,
+    BACKUP_MS = 60000,
+    /* How long `--once` lets a sink fail before it leaves the backlog for the next run. */
+    GIVE_UP_MS = 3000,
+    /* At a stop: for the lanes to end, and then for a script that may be stuck. */
+    LANES_END_MS = 400,
+    PUBLISH_MS = 60000,
+};
+
+static bool all_feeds(const struct engine *engine, bool (*test)(const struct feed *feed))
+{
+    for (guint i = 0; i < engine->feeds->len; i++)
+        if (!test(engine->feeds->pdata[i]))
+            return false;
+    return true;
+}
+
+static bool is_surveyed(const struct feed *feed)
+{
+    return feed->source->surveyed || feed_ended(feed);
+}
+
+static bool will_repeat(const struct feed *feed)
+{
+    return feed->source->rereadable && is_surveyed(feed) && !feed->source->input_lost;
+}
+
+/* Sinks may undo what they wrote after the last commit only if it will all come again, which the
+ * sources know once they have looked for their inputs. */
+static void begin_sinks(struct engine *engine)
+{
+    HOLD(&engine->lock);
+    int64_t deadline = clock_steady_ms() + SURVEY_MS;
+    while (!engine->continuing && !all_feeds(engine, is_surveyed) && !engine->stopping &&
+           clock_steady_ms() < deadline)
+        cond_wait_until(&engine->wake, &engine->lock, clock_steady_ms() + 1);
+    bool repeats =
+        !store_restored(engine->store) && (engine->continuing || all_feeds(engine, will_repeat));
+    for (guint i = 0; i < engine->outlets->len; i++)
+        courier_begin(((struct outlet *)engine->outlets->pdata[i])->courier, repeats);
+    engine->sinks_begun = true;
+}
+
+/* Whether each sink has delivered everything, or is not going to. */
+static bool sinks_at_rest(const struct engine *engine)
+{
+    for (guint i = 0; i < engine->outlets->len; i++) {
+        struct courier_report report =
+            courier_report(((struct outlet *)engine->outlets->pdata[i])->courier);
+        if (!report.settled && report.failing_ms < GIVE_UP_MS)
+            return false;
+    }
+    return true;
+}
+
+static bool input_ended(const struct engine *engine)
+{
+    return all_feeds(engine, feed_ended) && engine->trips->len == 0 && engine->injected.length == 0;
+}
+
+enum next { NEXT_CHECKPOINT, NEXT_STOP };
+
+static enum next wait_for_next(struct engine *engine, int64_t last_ms, bool replaying)
+{
+    HOLD(&engine->lock);
+    for (;;) {
+        int64_t now = clock_steady_ms(), due = last_ms + engine->plan->settings.checkpoint_ms;
+        if (engine->stopping || engine->abandoned)
+            return NEXT_STOP;
+        if (engine->checkpoint_wanted || (replaying && engine->injected.length == 0))
+            return NEXT_CHECKPOINT;
+        bool ending = engine->options.once && !replaying && all_feeds(engine, feed_ended);
+        if (ending && input_ended(engine) && sinks_at_rest(engine))
+            return NEXT_STOP;
+        if (now >= due)
+            return NEXT_CHECKPOINT;
+        cond_wait_until(&engine->wake, &engine->lock, ending ? now + POLL_MS : due);
+    }
+}
+
+/* With `--once`, a pause that no sink is working off would last for ever. */
+static bool paused_for_good(struct engine *engine)
+{
+    HOLD(&engine->lock);
+    const char *reason = engine->options.once ? pause_reason(engine) : NULL;
+    if (reason == NULL || all_feeds(engine, feed_ended) || !sinks_at_rest(engine))
+        return false;
+    log_error("stopping before the end of the input, because %s", reason);
+    return true;
+}
+
+static void end_reading(struct engine *engine)
+{
+    HOLD(&engine->lock);
+    if (engine->abandoned)
+        return;
+    engine->stopping = true;
+    for (guint i = 0; i < engine->feeds->len; i++)
+        ((struct feed *)engine->feeds->pdata[i])->source->stopping = true;
+    pthread_cond_broadcast(&engine->idle);
+    int64_t deadline = clock_steady_ms() + LANES_END_MS;
+    while (!all_feeds(engine, feed_ended) && cond_wait_until(&engine->turn, &engine->lock, deadline))
+        continue;
+}
+
+/* A sink whose cut came too late for the last checkpoint needs one more. */
+static void finish_sinks(struct engine *engine)
+{
+    for (bool finished = false; !finished;) {
+        checkpoint_run(engine, CHECKPOINT_LAST);
+        finished = true;
+        for (guint i = 0; i < engine->outlets->len; i++)
+            finished &= courier_wait_finished(((struct outlet *)engine->outlets->pdata[i])->courier,
+                                              clock_steady_ms() + PUBLISH_MS);
+    }
+}
+
+static enum exit_status report_once(struct engine *engine, bool complete)
+{
+    HOLD(&engine->lock);
+    for (guint i = 0; i < engine->feeds->len; i++)
+        complete &= ((struct feed *)engine->feeds->pdata[i])->source->unreadable == 0;
+    for (guint i = 0; i < engine->outlets->len; i++) {
+        const struct outlet *outlet = engine->outlets->pdata[i];
+        struct courier_report report = courier_report(outlet->courier);
+        if (report.has_sink && (report.waiting > 0 || report.unpublished)) {
+            log_error("sink %s: its events are kept for the next run: %s", outlet->name,
+                      report.error[0] ? report.error : "it had not finished");
+            complete = false;
+        }
+    }
+
+    struct counts counts = counts_total(engine);
+    AUTO_BUFFER line = { 0 };
+    for (int i = 0; i < COUNT_KINDS; i++) {
+        counts.of[i] -= i == COUNT_WAITING ? 0 : engine->counts_at_start.of[i];
+        if (counts.of[i] > 0 || i == COUNT_READ || i == COUNT_DELIVERED)
+            buffer_printf(&line, "%s%s %" PRIu64, line.len > 0 ? ", " : "", count_names[i],
+                          counts.of[i]);
+    }
+    log_info("%s%s", buffer_text(&line),
+             counts.of[COUNT_DEAD] > 0 ? "; `runnel dead-letters` says why" : "");
+    if (!complete || counts.of[COUNT_LOST] > 0)
+        return EXIT_FAILED;
+    return counts.of[COUNT_DEAD] > 0 ? EXIT_DEAD_LETTERS : EXIT_DONE;
+}
+
+static uint64_t tickets_issued(struct engine *engine)
+{
+    HOLD(&engine->lock);
+    return engine->next_ticket;
+}
+
+/* Returns false if it gave up before the end of the input. */
+static bool run_checkpoints(struct engine *engine)
+{
+    bool replaying = inputs_load_replays(engine), was_busy = true;
+    int64_t last_ms = clock_steady_ms(), backup_ms = last_ms;
+    for (uint64_t tickets = 0; wait_for_next(engine, last_ms, replaying) == NEXT_CHECKPOINT;) {
+        last_ms = clock_steady_ms();
+        replaying = checkpoint_run(engine, CHECKPOINT_ROUTINE);
+        if (!replaying && paused_for_good(engine))
+            return false;
+        if (last_ms - backup_ms >= BACKUP_MS) {
+            backup_ms = last_ms;
+            store_back_up(engine->store);
+        }
+        /* The memory that a burst of input needed goes back when it is over. */
+        bool busy = tickets_issued(engine) != tickets;
+        if (was_busy && !busy)
+            malloc_trim(0);
+        was_busy = busy;
+        tickets = tickets_issued(engine);
+    }
+    HOLD(&engine->lock);
+    return input_ended(engine);
+}
+
+enum exit_status coordinate(struct engine *engine)
+{
+    begin_sinks(engine);
+    bool complete = run_checkpoints(engine);
+    end_reading(engine);
+    /* Never released: no reload may start after this. */
+    pthread_mutex_lock(&engine->deploy_lock);
+    finish_sinks(engine);
+    if (engine->abandoned && !engine->signalled)
+        restart(engine, false);
+    store_back_up(engine->store);
+    log_set_progress(NULL);
+    return engine->options.once ? report_once(engine, complete) : EXIT_DONE;
+}

@@ -1,0 +1,325 @@
+/* Putting a plan in place of the running one. Sources and sinks whose options are the same go on
+ * undisturbed. */
+#include "engine/engine_state.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "state/registry.h"
+
+#include <inttypes.h>
+
+enum { LANES_END_MS = 2000 };
+
+static const char *role_of(const struct node *node)
+{
+    return node->type == NODE_SOURCE ? "source" : node->type == NODE_SINK ? "sink" : NULL;
+}
+
+static struct registration *registered(GArray *registry, const struct node *node, const char *name)
+{
+    return role_of(node) ? registry_find(registry, role_of(node), node->component->kind, name)
+                         : NULL;
+}
+
+static bool in_plan(GArray *registry, const struct registration *entry, const struct plan *plan)
+{
+    for (const struct node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (role_of(node) && registered(registry, node, node->component->name) == entry)
+            return true;
+    return false;
+}
+
+static void note_row(void *found, G_GNUC_UNUSED struct span key, G_GNUC_UNUSED struct span value)
+{
+    *(bool *)found = true;
+}
+
+static bool holds_something(struct store *store, const struct registration *entry)
+{
+    if (strcmp(entry->role, "sink") == 0)
+        return channel_stored_waiting(store, entry->owner) > 0;
+    bool found = false;
+    g_autofree char *error = NULL;
+    return !store_each(store, entry->owner, note_row, &found, &error) || found;
+}
+
+static bool check_not_renamed(struct store *store, GArray *registry, const struct plan *plan,
+                              const struct node *added, char **error)
+{
+    const struct component *component = added->component;
+    for (guint i = 0; i < registry->len; i++) {
+        const struct registration *old = &g_array_index(registry, struct registration, i);
+        if (old->active && strcmp(old->role, role_of(added)) == 0 &&
+            strcmp(old->kind, component->kind) == 0 && !in_plan(registry, old, plan) &&
+            holds_something(store, old))
+            return fail(error,
+                        "%s: %s \"%s\" is new, and \"%s\" is gone with its %s. If this is a new name "
+                        "for it, add renamed_from = \"%s\"; if not, remove the old one in one edit "
+                        "and add the new one in the next",
+                        added->where, old->role, component->name, old->name,
+                        added->type == NODE_SINK ? "backlog" : "read positions", old->name);
+    }
+    return true;
+}
+
+static void replace_text(char **text, const char *with)
+{
+    g_free(*text);
+    *text = g_strdup(with);
+}
+
+/* The registry as it will be once the plan runs, or NULL. */
+static GArray *register_plan(struct store *store, const struct plan *plan, char **error)
+{
+    g_autoptr(GArray) registry = registry_load(store, error);
+    const struct node *end = plan->nodes + plan->node_count;
+    for (const struct node *node = plan->nodes; registry != NULL && node < end; node++) {
+        if (role_of(node) == NULL || registered(registry, node, node->component->name) != NULL)
+            continue;
+        struct registration *old = registered(registry, node, node->component->renamed_from);
+        if (old != NULL && !in_plan(registry, old, plan))
+            replace_text(&old->name, node->component->name);
+    }
+    for (const struct node *node = plan->nodes; registry != NULL && node < end; node++) {
+        if (role_of(node) == NULL)
+            continue;
+        const struct component *component = node->component;
+        struct registration *entry = registered(registry, node, component->name);
+        if (entry != NULL)
+            replace_text(&entry->kind, component->kind);
+        else if (check_not_renamed(store, registry, plan, node, error))
+            registry_add(registry, role_of(node), component->kind, component->name);
+        else
+            return NULL;
+    }
+    for (guint i = 0; registry != NULL && i < registry->len; i++) {
+        struct registration *entry = &g_array_index(registry, struct registration, i);
+        entry->active = in_plan(registry, entry, plan);
+    }
+    return g_steal_pointer(&registry);
+}
+
+bool engine_check(struct store *store, const struct plan *plan, char **error)
+{
+    g_autoptr(GArray) registry = register_plan(store, plan, error);
+    return registry != NULL;
+}
+
+/* Skips the commit when nothing differs, as it does for most edits. */
+static bool commit_registry(struct engine *engine, GArray *registry, char **error)
+{
+    AUTO_LEDGER ledger = { 0 };
+    for (guint i = 0; i < registry->len; i++)
+        registry_save(&g_array_index(registry, struct registration, i), &ledger);
+    g_autofree char *path = g_canonicalize_filename(engine->options.pipeline, NULL);
+    ledger_put(&ledger, OWNER_META, SPAN("pipeline"), span_of(path));
+    uint64_t hash = hash_bytes(buffer_span(&ledger.changes));
+    if (hash != engine->registry_hash && !store_commit(engine->store, &ledger, error))
+        return false;
+    engine->registry_hash = hash;
+    return true;
+}
+
+static struct outlet *outlet_of(const struct engine *engine, uint64_t owner)
+{
+    for (guint i = 0; i < engine->outlets->len; i++)
+        if (((struct outlet *)engine->outlets->pdata[i])->owner == owner)
+            return engine->outlets->pdata[i];
+    return NULL;
+}
+
+static bool open_outlets(struct engine *engine, GArray *registry, char **error)
+{
+    for (guint i = 0; i < registry->len; i++) {
+        const struct registration *entry = &g_array_index(registry, struct registration, i);
+        if (strcmp(entry->role, "sink") != 0)
+            continue;
+        struct outlet *outlet = outlet_of(engine, entry->owner);
+        struct courier *courier =
+            outlet ? outlet->courier : courier_new(engine->store, entry->owner, engine->wary, error);
+        if (courier == NULL)
+            return false;
+        HOLD(&engine->lock);
+        if (outlet == NULL)
+            g_ptr_array_add(engine->outlets, outlet = g_new0(struct outlet, 1));
+        outlet->courier = courier;
+        outlet->owner = entry->owner;
+        replace_text(&outlet->name, entry->name);
+        replace_text(&outlet->kind, entry->kind);
+        if (engine->sinks_begun)
+            courier_begin(courier, true);
+    }
+    return true;
+}
+
+static struct node *node_owning(const struct plan *plan, GArray *registry, uint64_t owner)
+{
+    for (struct node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (role_of(node) && registered(registry, node, node->component->name)->owner == owner)
+            return node;
+    return NULL;
+}
+
+static bool unchanged(GBytes *signature, const struct node *node)
+{
+    return node != NULL && signature != NULL &&
+           g_bytes_equal(signature, node->component->signature);
+}
+
+/* Needs the gate closed. */
+static void swap_sinks(struct engine *engine, const struct plan *plan, GArray *registry)
+{
+    for (guint i = 0; i < engine->outlets->len; i++) {
+        struct outlet *outlet = engine->outlets->pdata[i];
+        struct node *node = node_owning(plan, registry, outlet->owner);
+        if (node != NULL)
+            node->outlet = outlet;
+        uint64_t kept = node ? 0 : courier_report(outlet->courier).waiting;
+        if (kept > 0)
+            log_warning("sink %s is no longer in the pipeline; up to %" PRIu64
+                        " events stay in its backlog until a sink has that name again",
+                        outlet->name, kept);
+        if (unchanged(outlet->signature, node) || (node == NULL && outlet->sink == NULL))
+            continue;
+        if (outlet->sink != NULL)
+            checkpoint_request(engine);
+        g_bytes_unref(outlet->signature);
+        outlet->signature = node ? g_bytes_ref(node->component->signature) : NULL;
+        outlet->sink = node ? g_steal_pointer(&node->component->sink) : NULL;
+        courier_replace(outlet->courier, outlet->sink);
+    }
+}
+
+static void feed_free(void *pointer)
+{
+    struct feed *feed = pointer;
+    if (feed->abandoned)
+        return;
+    source_free(feed->source);
+    g_bytes_unref(feed->signature);
+    g_free(feed->lanes);
+    g_free(feed);
+}
+
+/* Stops the sources that the plan changes or removes, commits their positions, and moves them to
+ * `retired`. */
+static void retire_feeds(struct engine *engine, const struct plan *plan, GArray *registry,
+                         GPtrArray *retired)
+{
+    for (guint i = 0; i < engine->feeds->len; i++) {
+        struct feed *feed = engine->feeds->pdata[i];
+        if (!unchanged(feed->signature, node_owning(plan, registry, feed->owner))) {
+            feed->source->stopping = true;
+            g_ptr_array_add(retired, feed);
+        }
+    }
+    if (retired->len == 0)
+        return;
+
+    int64_t deadline = clock_steady_ms() + LANES_END_MS;
+    pthread_mutex_lock(&engine->lock);
+    for (guint i = 0; i < retired->len; i++) {
+        struct feed *feed = retired->pdata[i];
+        /* Only a source that can be read again may be left with input that it has fetched. */
+        while (!feed_ended(feed) && !engine->restarting &&
+               (!feed->source->rereadable || clock_steady_ms() < deadline))
+            cond_wait_until(&engine->turn, &engine->lock, clock_steady_ms() + LANES_END_MS / 10);
+        feed->abandoned = !feed_ended(feed);
+        engine->workers_lost += feed->abandoned;
+    }
+    pthread_mutex_unlock(&engine->lock);
+
+    checkpoint_run(engine, CHECKPOINT_ROUTINE);
+    HOLD(&engine->lock);
+    for (guint i = 0; i < retired->len; i++)
+        g_ptr_array_remove(engine->feeds, retired->pdata[i]);
+}
+
+static struct feed *feed_of(GPtrArray *feeds, uint64_t owner)
+{
+    for (guint i = 0; i < feeds->len; i++)
+        if (((struct feed *)feeds->pdata[i])->owner == owner)
+            return feeds->pdata[i];
+    return NULL;
+}
+
+static struct feed *start_feed(const struct engine *engine, const struct node *node, uint64_t owner,
+                               const struct feed *before, char **error)
+{
+    struct source *source = node->component->source;
+    struct source_setting setting = {
+        .store = engine->store,
+        .owner = owner,
+        .once = engine->options.once,
+        .continuing = engine->continuing && engine->plan == NULL,
+        .predecessor = before && !before->abandoned ? before->source : NULL,
+    };
+    if (!source->ops->start(source, &setting, error))
+        return NULL;
+    struct feed *feed = g_new(struct feed, 1);
+    *feed = (struct feed){
+        .source = g_steal_pointer(&node->component->source),
+        .owner = owner,
+        .signature = g_bytes_ref(node->component->signature),
+        .lanes = g_new0(struct feed_lane, source->lanes->len),
+        .lane_count = source->lanes->len,
+    };
+    for (guint i = 0; i < feed->lane_count; i++)
+        feed->lanes[i].lane = source->lanes->pdata[i];
+    return feed;
+}
+
+/* Returns the plan that is no longer needed. */
+static struct plan *swap(struct engine *engine, struct plan *plan, GArray *registry,
+                         GPtrArray *started)
+{
+    HOLD(&engine->lock);
+    gate_close(engine);
+    struct plan *unneeded = plan;
+    if (!engine->restarting) {
+        unneeded = engine->plan;
+        engine->plan = plan;
+        swap_sinks(engine, plan, registry);
+        while (started->len > 0)
+            g_ptr_array_add(engine->feeds, g_ptr_array_steal_index(started, 0));
+        for (guint i = 0; i < engine->feeds->len; i++) {
+            struct feed *feed = engine->feeds->pdata[i];
+            feed->node = node_owning(plan, registry, feed->owner);
+        }
+        workers_grow(engine);
+    }
+    gate_open(engine);
+    return unneeded;
+}
+
+bool deploy(struct engine *engine, struct plan *plan, char **error)
+{
+    g_autoptr(GArray) registry = register_plan(engine->store, plan, error);
+    if (registry == NULL || !open_outlets(engine, registry, error) ||
+        !commit_registry(engine, registry, error)) {
+        plan_free(plan);
+        return false;
+    }
+
+    g_autoptr(GPtrArray) retired = g_ptr_array_new_with_free_func(feed_free);
+    g_autoptr(GPtrArray) started = g_ptr_array_new_with_free_func(feed_free);
+    retire_feeds(engine, plan, registry, retired);
+    bool all_started = true;
+    for (const struct node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        if (node->type != NODE_SOURCE || engine->options.replay_only)
+            continue;
+        uint64_t owner = registered(registry, node, node->component->name)->owner;
+        if (feed_of(engine->feeds, owner) != NULL)
+            continue;
+        struct feed *feed = start_feed(engine, node, owner, feed_of(retired, owner), error);
+        all_started &= feed != NULL;
+        if (feed != NULL)
+            g_ptr_array_add(started, feed);
+    }
+
+    struct plan *unneeded = swap(engine, plan, registry, started);
+    bool swapped = unneeded != plan;
+    plan_free(unneeded);
+    return swapped ? all_started : fail(error, "the pipeline is restarting; it will reload then");
+}

@@ -1,0 +1,25 @@
+/* Runs one pipeline in this process. */
+#pragma once
+
+#include "script/plan.h"
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_BAD_USAGE, EXIT_DEAD_LETTERS };
+
+struct engine_options {
+    const char *pipeline;
+    const char *state; /* the folder */
+    bool once;
+    bool replay_only;   /* like `once`, but with no sources */
+    bool supervised;    /* waits for an edit, rather than exit, if the pipeline does not load */
+    char **argv;        /* for when the process must execute itself again */
+};
+
+/* Logs its own errors. */
+enum exit_status engine_run(const struct engine_options *options);
+
+/* Whether the plan could take over this state, orphaning nothing. Changes nothing. */
+bool engine_check(struct store *store, const struct plan *plan, char **error);
+
+/* Sends a one-word request to the engine that runs on a state folder, and returns its reply, to
+ * g_free. NULL, with errno set, if none is running. */
+char *engine_ask(const char *state, const char *request);

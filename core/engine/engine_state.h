@@ -1,0 +1,204 @@
+/* The inside of the engine, shared by the files of this folder.
+ *
+ * A worker reads a batch and takes it through the graph: a trip. Trips overlap, but each has a
+ * ticket, and two things happen strictly in ticket order: running Lua, and settling (handing the
+ * results to the channels). Closing the gate stops new trips and waits for the others to settle,
+ * which gives checkpoints and reloads a moment when every event read is in a channel. */
+#pragma once
+
+#include "base/thread.h"
+#include "engine/engine.h"
+#include "script/script.h"
+#include "sink/courier.h"
+#include "state/letters.h"
+
+/* In the order of the "counts" row. Over the life of the state folder,
+ * read + emitted + copied + replayed = delivered + waiting + filtered + dead + lost. */
+enum count {
+    COUNT_READ,
+    COUNT_EMITTED,
+    COUNT_COPIED,
+    COUNT_REPLAYED,
+    COUNT_DELIVERED,
+    COUNT_WAITING,
+    COUNT_FILTERED,
+    COUNT_DEAD,
+    COUNT_LOST,
+    COUNT_UNPARSED,
+    COUNT_KINDS
+};
+
+struct counts {
+    uint64_t of[COUNT_KINDS];
+};
+
+/* A running source. */
+struct feed {
+    struct source *source;
+    uint64_t owner;
+    GBytes *signature;
+    const struct node *node;
+    struct feed_lane {
+        struct lane *lane;
+        bool busy, ended;
+        uint64_t last_turn;
+    } * lanes;
+    guint lane_count;
+    bool abandoned; /* removed while a lane hung in it, so it can never be freed */
+};
+
+/* A sink's channel. It stays when the sink is removed, to keep the backlog. */
+struct outlet {
+    struct courier *courier;
+    uint64_t owner;
+    char *name, *kind;
+    struct sink *sink; /* the courier's; NULL if removed */
+    GBytes *signature;
+};
+
+/* A batch that enters the graph. */
+struct input {
+    struct batch *batch;
+    char *place;
+    GArray *poisons;   /* of struct poison, whose strings are interned; or NULL */
+    uint64_t held_key; /* of the row that holds it, or 0 */
+    int64_t letter;    /* the dead letter that it replays, or 0 */
+    bool replayed;
+};
+
+struct trip {
+    struct step_run step; /* first, so that the two convert */
+    struct engine *engine;
+    uint64_t ticket;
+    struct input input;
+    bool taken; /* `input` is filled in */
+    bool rereadable;
+};
+
+struct engine {
+    struct engine_options options;
+    struct store *store;
+    struct memory *memory;
+    bool continuing, wary; /* see struct handover */
+    struct counts counts_at_start;
+
+    /* Taken in this order. */
+    pthread_mutex_t reload_lock;     /* held from loading a plan until it runs */
+    pthread_mutex_t deploy_lock;     /* held while the plan, feeds or outlets change */
+    pthread_mutex_t checkpoint_lock; /* held through a checkpoint */
+    pthread_mutex_t lock;            /* guards the rest; taken before a courier's or a source's */
+    pthread_cond_t idle;             /* for workers with nothing to read */
+    pthread_cond_t turn;             /* the gate, the turns and the lanes */
+    pthread_cond_t wake;             /* for the coordinator */
+
+    struct plan *plan;
+    GPtrArray *feeds, *outlets;
+    guint workers;
+    guint workers_lost; /* in the lanes of abandoned feeds */
+    uint64_t lane_turns;
+    GQueue injected; /* of struct input: these go before anything from a source */
+
+    GPtrArray *trips; /* in flight */
+    uint64_t next_ticket, script_turn, settle_turn;
+    unsigned gate_closers;
+
+    /* Since the last cut: */
+    struct ledger ledger;
+    size_t uncut_bytes;
+    GQueue unrepeatable; /* of struct input: read from sources that cannot be read again */
+    size_t unrepeatable_bytes;
+    /* Cut, and not yet committed: */
+    size_t uncommitted_bytes;
+    struct ledger unrepeatable_rows;
+
+    struct counts counts, counts_saved; /* of trips; couriers count the rest */
+    struct letter_totals letters;
+    uint64_t checkpoints, last_held_key;
+    bool checkpoint_wanted, sinks_begun;
+    char *commit_error;
+    bool disk_full;
+
+    /* Set when a script will not finish. Trips from `script_turn` on never settle. */
+    bool abandoned;
+    bool restarting, stopping;
+    atomic_bool signalled; /* asked to stop, so it must not restart */
+
+    struct files *watched; /* what the last attempt to load read */
+    uint64_t reloads, registry_hash;
+    char *reload_error;
+    atomic_bool reload_wanted;
+};
+
+/* workers.c. All need the lock. */
+void workers_grow(struct engine *engine);
+void gate_close(struct engine *engine);
+void gate_open(struct engine *engine);
+void checkpoint_request(struct engine *engine);
+bool feed_ended(const struct feed *feed);
+/* Why sources are paused, or NULL. */
+const char *pause_reason(const struct engine *engine);
+/* Gives up on the trip that has the script turn. With a `cause`, its current event is to blame. */
+void engine_abandon(struct engine *engine, const char *cause);
+
+/* trip.c. Without the lock. Returns once the trip has settled, or never. */
+void trip_run(struct trip *trip, const struct plan *plan, const struct node *entry);
+
+/* held.c */
+void input_clear(struct input *input);
+void input_free(void *input);
+/* Adds a row that makes the next process feed this input first. Needs the lock. */
+void input_hold(struct engine *engine, const struct input *input, struct ledger *ledger);
+/* Adds the removal of the row or letter that the input came from. */
+void input_consume(const struct input *input, struct ledger *ledger);
+bool inputs_load_held(struct engine *engine, char **error);
+/* Queues some of the dead letters that are marked for replay. False if there are none. */
+bool inputs_load_replays(struct engine *engine);
+
+/* checkpoint.c. Without the lock. */
+enum checkpoint_kind { CHECKPOINT_ROUTINE, CHECKPOINT_LAST };
+/* Returns whether a replay is under way. */
+bool checkpoint_run(struct engine *engine, enum checkpoint_kind kind);
+
+/* coordinator.c: runs checkpoints until it is time to stop, then stops. */
+enum exit_status coordinate(struct engine *engine);
+
+/* deploy.c. Without the lock. Takes the plan; if it is refused, the old one runs on. */
+bool deploy(struct engine *engine, struct plan *plan, char **error);
+
+/* reload.c. Without the lock. */
+bool reload(struct engine *engine, char **error);
+void plan_announce(const struct plan *plan, const char *verb, const char *path);
+/* All zeros to start. */
+struct watch {
+    uint64_t signature, compared;
+};
+/* Sleeps a moment, and says whether one of the files has changed and come to rest. */
+bool watch_sees_edit(struct watch *watch, struct files *files);
+void *reload_on_save(void *engine);
+
+/* restart.c: what a process passes to itself when it executes again. */
+struct handover {
+    struct files *files; /* the running version, which may not be the one on disk */
+    struct counts counts_at_start;
+    bool wary; /* a sink could not be synced */
+};
+/* False if this process was started by someone else. */
+bool handover_receive(struct handover *handover);
+_Noreturn void restart(struct engine *engine, bool wary);
+
+/* status.c */
+extern const char *const count_names[COUNT_KINDS];
+void counts_pack(const struct counts *counts, struct buffer *out);
+struct counts counts_unpack(struct unpacker *in);
+/* These need the lock. */
+struct counts counts_total(struct engine *engine);
+void status_write(struct engine *engine, struct buffer *json);
+void status_write_reload(struct engine *engine, const char *error, struct buffer *json);
+
+/* loop.c: runs the coordinator and the event loop until the pipeline has stopped. */
+enum exit_status loop_run(struct engine *engine);
+
+/* control.c: the control socket, on the event loop. */
+struct uv_loop_s;
+struct control *control_open(struct engine *engine, struct uv_loop_s *loop, char **error);
+void control_close(struct control *control);

@@ -1,0 +1,40 @@
+/* A pipeline's Lua state. One thread may be in it at a time. */
+#pragma once
+
+#include "script/plan.h"
+#include "state/memory.h"
+
+struct script *script_new(struct plan *plan);
+void script_free(struct script *script);
+void script_limit_memory(struct script *script, size_t bytes);
+
+/* Calls the function that `module` returns, with the NULL-terminated arguments. */
+bool script_main(struct script *script, const char *module, char **arguments, char **error);
+
+/* An event that cost a process its life at some step, and must not run there again. */
+struct poison {
+    const char *place, *reason;
+    uint64_t offset, lineage;
+};
+
+struct script_run {
+    struct batch *batch; /* changed in place */
+    const struct node *node;
+    uint32_t node_index;
+    struct memory *memory;
+    const struct poison *poisons;
+    size_t poison_count;
+
+    struct ledger *letters; /* gets the events that made the function throw */
+    uint32_t emitted;       /* set on return */
+};
+
+/* Runs a node's function on each event. False if the state is out of memory for good; then
+ * script_culprit names the event. */
+bool script_run(struct script *script, struct script_run *run);
+
+/* Differs for each call of a user's function, and is 0 between calls. Safe on any thread. */
+uintptr_t script_current_call(const struct script *script);
+
+/* The node and event of a call that is not moving. */
+struct poison script_culprit(const struct script *script, const char **where);

@@ -9,7 +9,7 @@ struct plan;
 struct component;
 
 /* `role` is "source", "sink" or "step". The plan owns the result. */
-struct component *plan_add_component(struct plan *plan, const char *role, const char *where,
+struct component *plan_add_component(struct plan *plan, const char *role, const char *renamed_from,
                                      const struct value *options, char **error);
 bool plan_check_format(const struct value *options, char **error);
 

@@ -43,7 +43,7 @@ void plan_free(struct plan *plan)
     g_free(plan);
 }
 
-struct component *plan_add_component(struct plan *plan, const char *role, const char *where,
+struct component *plan_add_component(struct plan *plan, const char *role, const char *renamed_from,
                                      const struct value *given, char **error)
 {
     struct value *options = arena_alloc(&plan->arena, sizeof *options);
@@ -55,8 +55,7 @@ struct component *plan_add_component(struct plan *plan, const char *role, const 
     *component = (struct component){
         .kind = option_text(options, "kind"),
         .name = option_text(options, "name"),
-        .renamed_from = option_text(options, "renamed_from"),
-        .where = arena_text(&plan->arena, span_of(where)),
+        .renamed_from = renamed_from ? arena_text(&plan->arena, span_of(renamed_from)) : NULL,
         .signature = g_bytes_new(packed.data, packed.len),
         .source = strcmp(role, "source") == 0 ? source_new(options, error) : NULL,
         .sink = strcmp(role, "sink") == 0 ? sink_new(options, error) : NULL,

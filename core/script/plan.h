@@ -9,7 +9,6 @@
 
 struct component {
     const char *kind, *name, *renamed_from;
-    const char *where; /* "pipeline.lua:12" */
     GBytes *signature; /* of its options: equal for components that behave alike */
     struct source *source;
     struct sink *sink;
@@ -27,7 +26,7 @@ struct edge {
 struct node {
     enum node_type { NODE_SOURCE, NODE_NATIVE, NODE_SCRIPT, NODE_SINK } type;
     const char *place; /* names it in dead letters, and stays the same through most edits */
-    const char *where;
+    const char *where; /* such as "pipeline.lua:12" */
     struct component *component; /* NULL for a script */
     struct edge *edges;
     uint32_t edge_count;

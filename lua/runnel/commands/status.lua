@@ -1,0 +1,102 @@
+---Prints the reply to `runnel status` for a person.
+local ffi = require "ffi"
+local C = require "runnel.ffi"
+local handle = require "runnel.handle"
+local json = require "runnel.json"
+
+local COUNTS = { "read", "emitted", "copied", "replayed", "delivered", "waiting", "filtered", "dead", "lost", "unparsed" }
+local MOST_FILES = 20
+
+---Paths and errors can hold control characters.
+---@param format string
+---@param ... any
+local function say(format, ...)
+  ---@type any
+  local span = ffi.new "struct span"
+  local line = format:format(...)
+  C.script_printable(handle.call, line, #line, span)
+  io.write(ffi.string(span.ptr, span.len), "\n")
+end
+
+---@param bytes number
+---@return string
+local function size(bytes)
+  for _, unit in ipairs { "B", "KiB", "MiB", "GiB" } do
+    if bytes < 1024 then
+      return (unit == "B" and "%d %s" or "%.1f %s"):format(bytes, unit)
+    end
+    bytes = bytes / 1024
+  end
+  return ("%.1f TiB"):format(bytes)
+end
+
+---The named numbers that are not zero, or are among the first `always`.
+---@param numbers table
+---@param names string[]
+---@param always integer
+---@return string
+local function figures(numbers, names, always)
+  local parts = {}
+  for i, name in ipairs(names) do
+    local number = numbers[name]
+    if type(number) == "number" and (number > 0 or i <= always) then
+      local shown = name:find("bytes") and size(number) or ("%d"):format(number)
+      parts[#parts + 1] = name:gsub("_?bytes_?", ""):gsub("_", " ") .. " " .. shown
+    end
+  end
+  return table.concat(parts, ", ")
+end
+
+---@param source table
+local function show_source(source)
+  local names = {}
+  for name in pairs(source) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  say("source %s  %s", source.name, figures(source, names, 0))
+  for i, file in ipairs(source.files or {}) do
+    if i > MOST_FILES then
+      say("  and more; --json lists them")
+      break
+    end
+    local state = file.skipped and "not read: " .. file.skipped
+      or (file.lag or 0) > 0 and size(file.lag) .. " behind"
+      or "up to date"
+    say("  %s  %s", file.path, state)
+  end
+end
+
+---@param reply string
+return function(reply)
+  local status = assert(json.decode(reply))
+  say("%s  version %s, pid %d", status.pipeline, status.version, status.pid)
+  for _, trouble in ipairs {
+    { "paused", "paused: %s" },
+    { "reload_error", "the last edit is not live: %s" },
+    { "checkpoint_error", "no checkpoint can be saved: %s" },
+  } do
+    if status[trouble[1]] then
+      say(trouble[2], status[trouble[1]])
+    end
+  end
+  say("events  %s", figures(status.counts, COUNTS, 1))
+  if status.dead_letters > 0 then
+    say("dead letters  %d; `runnel dead-letters` lists them", status.dead_letters)
+  end
+
+  for _, source in ipairs(status.sources) do
+    show_source(source)
+  end
+  for _, step in ipairs(status.steps) do
+    local each = step.events > 0 and (", %.0f ns each"):format(step.busy_us * 1000 / step.events) or ""
+    say("step %s (%s)  %s%s", step.place, step.where, figures(step, { "events", "failures" }, 1), each)
+  end
+  for _, sink in ipairs(status.sinks) do
+    local names = { "delivered", "waiting", "disk_bytes", "dead", "lost", "repaired_bytes", "fields_left_out" }
+    say("sink %s  %s: %s", sink.name, sink.state, figures(sink, names, 1))
+    if sink.error then
+      say("  for %d s: %s", sink.failing_ms / 1000, sink.error)
+    end
+  end
+end

@@ -1,0 +1,104 @@
+---Helpers for events, which have no methods so that any key can be a field.
+local handle = require "runnel.handle"
+local value = require "runnel.value"
+
+local event = {}
+
+---Splits an RFC 6901 pointer. Text with no leading slash is one field's name.
+---@param pointer string
+---@return string[]
+local function tokens_of(pointer)
+  if type(pointer) ~= "string" then
+    error('a pointer is a string such as "/attr/uid", not a ' .. type(pointer), 0)
+  elseif pointer:sub(1, 1) ~= "/" then
+    return { pointer }
+  end
+  local tokens = {}
+  for token in pointer:gmatch("/([^/]*)") do
+    tokens[#tokens + 1] = token:gsub("~[01]", { ["~0"] = "~", ["~1"] = "/" })
+  end
+  return tokens
+end
+
+---Pointers count array items from 0, and "-" is the place after the last.
+---@param container table
+---@param token string
+---@return string|number
+local function key_in(container, token)
+  if getmetatable(container) ~= value.Array and container[1] == nil then
+    return token
+  end
+  return token == "-" and #container + 1 or token:find("^%d+$") and tonumber(token) + 1 or token
+end
+
+---The value at a pointer, or nil. It reaches ordinary fields only, so `get(e, "/_time")` reads an
+---input key of that name.
+---@param e runnel.Event
+---@param pointer string
+---@return any
+function event.get(e, pointer)
+  handle.check(e)
+  local tokens = tokens_of(pointer)
+  local item = handle.get(tokens[1])
+  for i = 2, #tokens do
+    if type(item) ~= "table" then
+      return nil
+    end
+    item = item[key_in(item, tokens[i])]
+  end
+  return item
+end
+
+---Sets the value at a pointer, making objects on the way. Nil removes it.
+---@param e runnel.Event
+---@param pointer string
+---@param item any
+function event.set(e, pointer, item)
+  handle.check(e)
+  local tokens = tokens_of(pointer)
+  if item == nil and event.get(e, pointer) == nil then
+    return
+  elseif #tokens == 1 then
+    return handle.set(tokens[1], item)
+  elseif handle.get(tokens[1]) == nil then
+    handle.set(tokens[1], {})
+  end
+  local container = handle.get(tokens[1])
+  for i = 2, #tokens do
+    if type(container) ~= "table" then
+      error(('cannot set %s, because "%s" holds a %s'):format(pointer, tokens[i - 1], type(container)), 0)
+    end
+    local key = key_in(container, tokens[i])
+    if i < #tokens then
+      if container[key] == nil then
+        container[key] = {}
+      end
+      container = container[key]
+    elseif item == nil and type(key) == "number" then
+      table.remove(container, key)
+    else
+      container[key] = item
+    end
+  end
+end
+
+---Iterates over the names and values of the ordinary fields, in order. `pairs(e)` does the same.
+event.fields = handle.fields
+
+---A plain table that can be kept, changed and emitted: the fields, `_time`, `_raw` and `_error`.
+---@param e runnel.Event
+---@return table
+function event.copy(e)
+  handle.check(e)
+  handle.write_back()
+  local source, copy = handle.call.event, {}
+  handle.open.tables = handle.open.tables or {}
+  handle.open.origins = handle.open.origins or {}
+  for i, key in ipairs(handle.keys()) do
+    copy[key] = value.read(source.fields[i - 1].value, handle.open.origins)
+  end
+  copy._time, copy._raw, copy._error = e._time, e._raw, e._error
+  return copy
+end
+
+return event

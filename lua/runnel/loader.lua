@@ -1,0 +1,47 @@
+---Loads a pipeline file into this Lua state. Raises "file:line: cause" if it is wrong.
+local explain = require "runnel.explain"
+local graph = require "runnel.graph"
+local sandbox = require "runnel.sandbox"
+
+local LIMIT_SECONDS = 5
+
+---Hooks do not fire in compiled code, so the compiler is off until the pipeline has loaded.
+---@param chunk function
+---@param handler function
+---@return boolean ok
+---@return string? problem
+local function run_within_limit(chunk, handler)
+  local deadline = os.time() + LIMIT_SECONDS
+  jit.off()
+  debug.sethook(function()
+    if os.time() > deadline and explain.where() then
+      error(("still loading after %d s; does a loop here never end?"):format(LIMIT_SECONDS), 0)
+    end
+  end, "", 100000)
+  local ok, problem = xpcall(chunk, function(thrown)
+    debug.sethook()
+    return handler(thrown)
+  end)
+  debug.sethook()
+  jit.on()
+  return ok, problem
+end
+
+---@param path string
+return function(path)
+  local name = sandbox.enter(path)
+  require("runnel.engine").configure()
+  local handler = explain.handler(path)
+  local chunk, problem = sandbox.load(name)
+  if not chunk then
+    error(tostring(problem):find(":%d+: ") and handler(problem) or problem, 0)
+  end
+  local ok, failure = run_within_limit(chunk, handler)
+  if not ok then
+    error(failure == "not enough memory" and path .. ": it ran out of memory while loading" or failure, 0)
+  end
+  graph.finish(path)
+
+  -- The defaults are sized for one small program; a pipeline may have many steps with many branches.
+  jit.opt.start("maxtrace=8000", "maxmcode=16384", "sizemcode=256", "maxside=400")
+end

@@ -1,0 +1,172 @@
+---Streams: what a source returns, and what steps and sinks are attached to.
+local graph = require "runnel.graph"
+local handle = require "runnel.handle"
+local options = require "runnel.options"
+
+local stream = {}
+
+---@class runnel.Stream
+---@field package node runnel.Node
+local methods = {}
+
+local Stream = {
+  __index = function(_, key)
+    local known = { "pipe", "filter", "merge", "route", "to" }
+    return methods[key] or error(('a stream has no "%s"; %s'):format(key, options.suggest(key, known)), 0)
+  end,
+}
+
+---@class runnel.Step
+---@field label string
+---@field where string?
+---@field parts (function|{ component: any })[]
+stream.Step = {}
+
+---@class runnel.Sink
+---@field node runnel.Node
+stream.Sink = {}
+
+---The functions that make components, by which a forgotten `()` is recognised.
+---@type table<function, string>
+stream.constructors = {}
+
+---@param node runnel.Node
+---@return runnel.Stream
+function stream.new(node)
+  return setmetatable({ node = node }, Stream)
+end
+
+---@param item any
+---@return string
+local function describe(item)
+  local kinds = { [Stream] = "a stream", [stream.Step] = "a step", [stream.Sink] = "a sink" }
+  return kinds[getmetatable(item) or false] or item == nil and "nil" or "a " .. type(item)
+end
+
+---@param self any
+---@param method string
+---@param item any
+---@param fits boolean
+---@param expected string
+local function check(self, method, item, fits, expected)
+  if getmetatable(self) ~= Stream then
+    error(("write stream:%s(...) with a colon, not a dot"):format(method), 0)
+  elseif stream.constructors[item] then
+    local name = stream.constructors[item]
+    error((":%s was given %s itself; call it, as in %s { ... }"):format(method, name, name), 0)
+  elseif not fits then
+    error((":%s takes %s, not %s"):format(method, expected, describe(item)), 0)
+  end
+end
+
+---@param from runnel.Node
+---@param node table
+---@return runnel.Node
+local function attach(from, node)
+  table.insert(from.edges, { to = graph.add(node) })
+  return node
+end
+
+---Runs a library step, or a function that edits `e` in place, may `emit` more events, and returns
+---false to drop it.
+---@param step runnel.Step|fun(e: runnel.Event, emit: fun(fields: table)): boolean?
+---@return runnel.Stream
+function methods:pipe(step)
+  check(self, "pipe", step, type(step) == "function" or getmetatable(step) == stream.Step, "a step or a function")
+  local whole = type(step) == "function" and { label = "function", parts = { step } } or step --[[@as runnel.Step]]
+  local node = self.node
+  for _, part in ipairs(whole.parts) do
+    local is_function = type(part) == "function"
+    node = attach(node, {
+      role = "step",
+      label = whole.label,
+      where = whole.where,
+      fn = is_function and part or nil,
+      component = not is_function and part.component or nil,
+    })
+  end
+  return stream.new(node)
+end
+
+---A step around a user's function, which is where its errors and time are reported.
+---@param from runnel.Node
+---@param label string
+---@param inner any
+---@param fn function
+---@return runnel.Node
+local function attach_around(from, label, inner, fn)
+  local where = type(inner) == "function" and require("runnel.explain").definition(inner) or nil
+  return attach(from, { role = "step", label = label, where = where, fn = fn })
+end
+
+---Keeps the events for which the predicate gives anything but nil or false.
+---@param predicate fun(e: runnel.Event): any
+---@return runnel.Stream
+function methods:filter(predicate)
+  check(self, "filter", predicate, type(predicate) == "function", "a function")
+  return stream.new(attach_around(self.node, "filter", predicate, function(e)
+    return predicate(e) and true or false
+  end))
+end
+
+---A stream with the events of this one and of the others.
+---@param ... runnel.Stream
+---@return runnel.Stream
+function methods:merge(...)
+  for i = 1, math.max(select("#", ...), 1) do
+    local other = select(i, ...)
+    check(self, "merge", other, getmetatable(other) == Stream, "a stream")
+  end
+  local join = attach(self.node, { role = "join", label = "merge" })
+  for _, other in ipairs { ... } do
+    table.insert(other.node.edges, { to = join })
+  end
+  return stream.new(join)
+end
+
+---Delivers the stream's events to a sink.
+---@param sink runnel.Sink
+function methods:to(sink)
+  check(self, "to", sink, getmetatable(sink) == stream.Sink, "a sink")
+  for _, edge in ipairs(self.node.edges) do
+    if edge.to == sink.node then
+      error("this stream already goes to that sink, which would get each event twice", 0)
+    end
+  end
+  table.insert(self.node.edges, { to = sink.node })
+end
+
+---Delivers each event to the sink that its value picks. With no match and no default, it goes to
+---dead letters.
+---@param by string|fun(e: runnel.Event): any  a field's name, or a function that gives the value
+---@param sinks table<any, runnel.Sink>
+---@param default? runnel.Sink
+function methods:route(by, sinks, default)
+  check(self, "route", by, type(by) == "string" or type(by) == "function", "a field's name or a function first")
+  check(self, "route", sinks, type(sinks) == "table" and not getmetatable(sinks), "a table of sinks second")
+  local routes, route_of, edges = {}, {}, {}
+  local function route_to(sink)
+    check(self, "route", sink, getmetatable(sink) == stream.Sink, "sinks to choose from")
+    if not route_of[sink] then
+      route_of[sink] = #edges + 1
+      edges[#edges + 1] = { to = sink.node, route = #edges + 1 }
+    end
+    return route_of[sink]
+  end
+  for key, sink in pairs(sinks) do
+    routes[key] = route_to(sink)
+  end
+  local fallback, call = default ~= nil and route_to(default), handle.call
+  local pick = type(by) == "function" and by or function(e)
+    return e[by]
+  end
+
+  attach_around(self.node, "route", by, function(e)
+    local key = pick(e)
+    -- Whether a parser made 404 a number or a string should not matter here.
+    local route = routes[key] or routes[type(key) == "string" and tonumber(key) or tostring(key)] or fallback
+    call.event.route = route or error(('no route for "%s", and no default sink'):format(tostring(key)), 0)
+  end).edges = edges
+end
+
+return stream

@@ -46,7 +46,6 @@ function explain.handler(fallback)
   return function(problem)
     local message = type(problem) == "table" and type(problem.message) == "string" and problem.message
       or tostring(problem)
-    message = message:gsub("^runnel%.[%w_.]+:%d+: ", "")
     if not message:find("^[^\n]-%.lua:%d+: ") then
       message = (explain.where() or fallback) .. ": " .. message
     end

@@ -154,10 +154,11 @@ end
 
 readers.size = {
   "string",
-  quantity(
-    { [""] = 1, b = 1, kb = 1e3, mb = 1e6, gb = 1e9, tb = 1e12, kib = 2 ^ 10, mib = 2 ^ 20, gib = 2 ^ 30, tib = 2 ^ 40 },
-    'a size such as "64MiB"'
-  ),
+  quantity({
+    [""] = 1, b = 1,
+    kb = 1e3, mb = 1e6, gb = 1e9, tb = 1e12,
+    kib = 2 ^ 10, mib = 2 ^ 20, gib = 2 ^ 30, tib = 2 ^ 40,
+  }, 'a size such as "64MiB"'),
 }
 
 readers.duration = {

@@ -9,7 +9,7 @@ local sink = {}
 ---@type table<string, runnel.Option>
 local shared = {
   format = { name = "format", type = "any", help = "format.json() if absent" },
-  compression = { name = "compression", type = "string", one_of = { "none", "gzip", "zstd" }, help = "for text or JSON" },
+  compression = { name = "compression", type = "string", one_of = { "none", "gzip", "zstd" }, help = "of each file" },
   zone = { name = "zone", type = "string", default = "UTC", help = "the zone of the time escapes in path" },
   round = { name = "round", type = "duration", help = "round the time in path down to a multiple of this" },
   max_open = { name = "max_open", type = "integer", default = 2048, min = 1, help = "the most files open at once" },

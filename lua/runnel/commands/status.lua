@@ -4,7 +4,8 @@ local C = require "runnel.ffi"
 local handle = require "runnel.handle"
 local json = require "runnel.json"
 
-local COUNTS = { "read", "emitted", "copied", "replayed", "delivered", "waiting", "filtered", "dead", "lost", "unparsed" }
+local COUNTS =
+  { "read", "emitted", "copied", "replayed", "delivered", "waiting", "filtered", "dead", "lost", "unparsed" }
 local MOST_FILES = 20
 
 ---Paths and errors can hold control characters.
@@ -60,10 +61,8 @@ local function show_source(source)
       say("  and more; --json lists them")
       break
     end
-    local state = file.skipped and "not read: " .. file.skipped
-      or (file.lag or 0) > 0 and size(file.lag) .. " behind"
-      or "up to date"
-    say("  %s  %s", file.path, state)
+    local behind = file.lag > 0 and ", " .. size(file.lag) .. " behind" or ""
+    say("  %s  %s%s%s", file.location or file.path, file.state, behind, file.reason and ": " .. file.reason or "")
   end
 end
 

@@ -29,7 +29,7 @@ local function dissector(combined)
 end
 
 -- A request line that is not a method, a path and perhaps a protocol is kept whole, as it was logged.
-local COMMON = [[^(?<client>\S++) (?<ident>\S++) (?<user>[^\n]+?) \[(?<time>[^\[\]]++)\] "]]
+local COMMON = [=[^(?<client>\S++) (?<ident>\S++) (?<user>[^\n]+?) \[(?<time>[^\[\]]++)\] "]=]
   .. [[(?:(?<method>[^ "\\]++) (?<path>(?:[^"\\]|\\.)+?) (?<protocol>HTTP/[^ "\\]*+)]]
   .. [[|(?<method>[A-Z]++) (?<path>/[^ "\\]*+)]]
   .. [[|(?<request>(?:[^"\\]++|\\.)*+))" (?<status>\d++|-) (?<bytes>\d++|-)]]

@@ -2,6 +2,7 @@
 #include "format/avro.h"
 
 #include "text/number.h"
+#include "text/time_scan.h"
 #include "text/utf8.h"
 
 #include <float.h>
@@ -211,11 +212,33 @@ static bool write_floating(struct buffer *out, bool single, const struct value *
     return true;
 }
 
+/* ISO 8601 that leaves nothing to guess or to round: a bare date for a date, and for a timestamp a
+ * time with its offset. */
+static bool to_time(const struct value *value, const struct plan_type *type, int64_t *count)
+{
+    static const struct time_layout layout;
+    struct time_format iso8601 = { &(struct time_directive){ .letter = '+' }, 1 };
+    struct time_parts parts;
+    if (value->kind != VALUE_STRING || !time_scan(&layout, &iso8601, value_span(value), &parts) ||
+        parts.at != parts.end || parts.month < 1 || parts.day < 1 ||
+        parts.day > date_month_length(parts.year, parts.month))
+        return false;
+    *count = date_to_days((struct date){ parts.year, parts.month, parts.day });
+    if (type->kind == PLAN_INT)
+        return value->len <= strlen("1970-01-01");
+    int second_of_day = (parts.hour * 60 + parts.minute) * 60 + parts.second;
+    int64_t seconds = *count * SECONDS_PER_DAY + second_of_day - parts.offset;
+    return parts.has_offset && parts.second < 60 && parts.fraction_digits.len <= 9 &&
+           parts.ns % type->unit_ns == 0 &&
+           !__builtin_mul_overflow(seconds, NS_PER_SECOND / type->unit_ns, count) &&
+           !__builtin_add_overflow(*count, parts.ns / type->unit_ns, count);
+}
+
 static bool write_integer(struct buffer *out, const struct plan_type *type,
                           const struct value *value)
 {
     int64_t integer;
-    if (!to_integer(value, &integer))
+    if (!(type->unit_ns != 0 && to_time(value, type, &integer)) && !to_integer(value, &integer))
         return false;
     if (type->kind == PLAN_INT && (integer < INT32_MIN || integer > INT32_MAX))
         return false;

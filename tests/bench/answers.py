@@ -55,7 +55,10 @@ def avro_records(path):
         writer.flush()
         while not reader.is_EOF():
             writer.encoder.write_long(reader.raw_decoder.read_long())
-            writer.encoder.write_bytes(codec.decompress(reader.raw_decoder).reader.read())
+            if reader.codec == "null":
+                writer.encoder.write_bytes(reader.raw_decoder.read_bytes())
+            else:
+                writer.encoder.write_bytes(codec.decompress(reader.raw_decoder).reader.read())
             if file.read(len(reader.sync_marker)) != reader.sync_marker:
                 raise WrongOutput(f"{path} has a block with no sync marker")
             plain.write(writer.sync_marker)

@@ -20,6 +20,9 @@ struct pass {
     uint64_t hole_bytes;
     GIConv converter;
     struct buffer decoded;
+    bool invalid; /* the line that was last made readable */
+    struct strands *strands;
+    struct strands_output output;
 
     /* The lines of the unfinished event, up to the last that is not blank. */
     struct span held;
@@ -27,13 +30,18 @@ struct pass {
     bool held_returns; /* some of them end in CR */
 };
 
+static uint64_t offset_of(const struct pass *pass, const char *place)
+{
+    return pass->offset + (uint64_t)(place - pass->base);
+}
+
 static struct event *add_event(struct pass *pass, struct span input)
 {
     struct event *event = batch_add(pass->batch);
     *event = pass->model;
     event->raw = input.ptr;
     event->raw_len = (uint32_t)input.len;
-    event->offset = pass->offset + (uint64_t)(input.ptr - pass->base);
+    event->offset = offset_of(pass, input.ptr);
     return event;
 }
 
@@ -48,19 +56,10 @@ static struct event *emit(struct pass *pass, struct span input)
     struct event *event = add_event(pass, input);
     if (pass->encoding->name != NULL) {
         if (!encoding_decode(pass->encoding, pass->converter, input, &pass->decoded))
-            event->error = arena_printf(&pass->batch->arena,
-                                        "not valid %s; check the source's encoding option",
-                                        pass->encoding->name);
+            framing_mark(pass->batch, event, MARK_INVALID_TEXT);
         replace_text(pass, event, buffer_span(&pass->decoded));
     }
     return event;
-}
-
-static void mark(struct pass *pass, struct event *event, const char *reason)
-{
-    if (event != NULL && reason != NULL)
-        event_add_error(event, &pass->batch->arena,
-                        arena_text(&pass->batch->arena, span_of(reason)));
 }
 
 static void rejoin(struct pass *pass, struct event *event)
@@ -94,7 +93,7 @@ static struct span readable(struct pass *pass, struct span line)
 {
     if (pass->encoding->name == NULL)
         return line;
-    encoding_decode(pass->encoding, pass->converter, line, &pass->decoded);
+    pass->invalid = !encoding_decode(pass->encoding, pass->converter, line, &pass->decoded);
     return buffer_span(&pass->decoded);
 }
 
@@ -129,10 +128,10 @@ static void join_line(struct pass *pass, struct span line, bool had_return)
         if (line.len > 0 && starts_event(pass, line))
             emit_held(pass);
         else if (many || (size_t)(span_end(line) - pass->held.ptr) > framing->max_bytes)
-            mark(pass, emit_held(pass),
-                 line.len == 0 ? NULL
-                 : many        ? "multiline event cut at multiline.max_lines"
-                               : "multiline event cut at the size limit");
+            framing_mark(pass->batch, emit_held(pass),
+                         line.len == 0 ? NULL
+                         : many        ? MARK_MANY_LINES
+                                       : MARK_MANY_BYTES);
     }
     if (pass->held_lines == 0 && line.len == 0)
         return;
@@ -142,6 +141,21 @@ static void join_line(struct pass *pass, struct span line, bool had_return)
     pass->held_returns |= had_return;
     if (ends_event(pass, line))
         emit_held(pass);
+}
+
+static void join_keyed_line(struct pass *pass, struct span input)
+{
+    struct strand_line line = { .offset = offset_of(pass, input.ptr),
+                                .starts = starts_event(pass, input) };
+    line.ends = ends_event(pass, input);
+    line.text = readable(pass, input);
+    line.invalid = pass->invalid;
+    strands_add(pass->strands, &pass->output, &line);
+}
+
+static const char *missing_terminator(const struct pass *pass)
+{
+    return pass->framing->joining == JOIN_UNTIL_TERMINATOR ? "unterminated multiline event" : NULL;
 }
 
 static void refuse_line(struct pass *pass, struct span line)
@@ -169,6 +183,8 @@ ALWAYS_INLINE void take_line(struct pass *pass, struct span whole)
     struct span line = { whole.ptr, had_return ? whole.len - unit : whole.len };
     if (G_UNLIKELY(line.len > pass->framing->max_bytes || pass->skipped > 0))
         refuse_line(pass, whole);
+    else if (pass->framing->key != NULL)
+        join_keyed_line(pass, line);
     else if (pass->framing->joining != JOIN_NOTHING)
         join_line(pass, line, had_return);
     else if (encoding->name == NULL)
@@ -212,13 +228,11 @@ static struct span flush_rest(struct pass *pass, struct span rest, enum flush fl
     uint32_t before = batch->count;
     if (rest.len > 0)
         take_line(pass, rest);
-    struct event *last = emit_held(pass);
-    if (flush != FLUSH_END && !terminated) {
-        if (rest.len > 0 && batch->count > before)
-            mark(pass, &batch->events[batch->count - 1], "unterminated line");
-        else if (pass->framing->joining == JOIN_UNTIL_TERMINATOR)
-            mark(pass, last, "unterminated multiline event");
-    }
+    const char *error = flush == FLUSH_END ? NULL : missing_terminator(pass);
+    framing_mark(batch, emit_held(pass), rest.len > 0 ? NULL : error);
+    strands_flush(pass->strands, &pass->output, INT64_MAX, error);
+    if (flush != FLUSH_END && rest.len > 0 && !terminated && batch->count > before)
+        framing_mark(batch, &batch->events[batch->count - 1], "unterminated line");
     return (struct span){ span_end(rest), 0 };
 }
 
@@ -232,7 +246,7 @@ static void keep(struct framer *framer, struct pass *pass, struct span rest)
     }
     struct span kept =
         span_between(pass->held_lines > 0 ? pass->held.ptr : rest.ptr, span_end(rest));
-    framer->offset = pass->offset + (uint64_t)(kept.ptr - pass->base);
+    framer->offset = offset_of(pass, kept.ptr);
     framer->skipped = pass->skipped + cut;
     if (kept.len < framer->carry.room / 4)
         buffer_free(&framer->carry);
@@ -277,6 +291,8 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
         .base = input.ptr,
         .offset = framer->offset,
         .skipped = framer->skipped,
+        .strands = &framer->strands,
+        .output = { framing, batch, &pass.model, clock_steady_ms() },
     };
     if (framer->offset == 0) {
         pass.encoding = framer_choose_order(framer, framing, input);
@@ -287,7 +303,13 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
         pass.converter = g_iconv_open("UTF-8", pass.encoding->name);
     batch_reserve(batch, (uint32_t)(MIN(len, BATCH_INPUT_BYTES) / USUAL_LINE_BYTES + 1));
 
+    if (framing->key == NULL) /* but the rules may have had one before */
+        strands_flush(pass.strands, &pass.output, INT64_MAX, NULL);
     struct span rest = take_lines(&pass, input);
+    /* A short read that ends with a line has caught up, so the strands it left idle are so. */
+    if (flush == FLUSH_NOTHING && len < BATCH_INPUT_BYTES && rest.len == 0)
+        strands_flush(pass.strands, &pass.output, pass.output.now_ms - framing->event_timeout_ms,
+                      missing_terminator(&pass));
     if (flush != FLUSH_NOTHING)
         rest = flush_rest(&pass, rest, flush);
     keep(framer, &pass, rest);
@@ -315,6 +337,7 @@ void framer_pack(const struct framer *framer, struct buffer *out)
     pack_number(out, framer->skipped);
     pack_number(out, framer->big_endian);
     pack_bytes(out, buffer_span(&framer->carry));
+    strands_pack(&framer->strands, out);
 }
 
 void framer_unpack(struct framer *framer, struct unpacker *in)
@@ -326,10 +349,12 @@ void framer_unpack(struct framer *framer, struct unpacker *in)
     struct span carry = unpack_bytes(in);
     if (carry.len > 0)
         buffer_add(&framer->carry, carry);
+    strands_unpack(&framer->strands, in);
 }
 
 void framer_clear(struct framer *framer)
 {
     buffer_free(&framer->carry);
+    strands_clear(&framer->strands);
     *framer = (struct framer){ 0 };
 }

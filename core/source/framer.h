@@ -1,19 +1,20 @@
 /* Cuts one stream of bytes into events. However the bytes are divided between calls, the events
  * are the same.
  *
- * Its whole state is the input from the start of the unfinished event, which it frames again with
+ * Its state is the input from the start of the unfinished event, which it frames again with
  * what follows. So a saved framer is complete, and stays valid when the rules change. */
 #pragma once
 
 #include "base/pack.h"
 #include "event/batch.h"
-#include "source/framing.h"
+#include "source/strands.h"
 
 /* All zeros is a framer at the start of a stream. */
 struct framer {
     struct buffer carry;
     uint64_t offset;  /* of the carry in the stream */
     uint64_t skipped; /* bytes cut from the carry, which is then one line that is too long */
+    struct strands strands;
     bool big_endian;
     bool timed_out; /* FLUSH_EVENT has had its effect on this carry */
 };
@@ -39,7 +40,7 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
 
 static inline bool framer_holds(const struct framer *framer)
 {
-    return framer->carry.len > 0;
+    return framer->carry.len > 0 || framer->strands.bytes > 0;
 }
 
 /* The flush that is due once the stream has had nothing to read for this long. */

@@ -6,6 +6,18 @@
 
 enum { LONGEST_EVENT = 16 * 1024 * 1024 };
 
+static bool read_key(struct framing *framing, const struct value *options, char **error)
+{
+    if (option_text(options, "key") == NULL)
+        return true;
+    g_autofree char *cause = NULL;
+    framing->key = regex_new(option_span(options, "key"), false, &cause);
+    if (framing->key == NULL)
+        return fail(error, "multiline.key: %s", cause);
+    return regex_group_count(framing->key) <= 1 ||
+           fail(error, "multiline.key must have one group at most; write the others as (?:...)");
+}
+
 static bool read_multiline(struct framing *framing, const struct value *given, char **error)
 {
     static const char *const rules[] = { [JOIN_UNTIL_START] = "start",
@@ -48,7 +60,8 @@ struct framing *framing_new(const struct value *options, char **error)
     const char *encoding = option_text(options, "encoding");
     const struct value *multiline = value_get(options, "multiline");
     if (encoding_init(framing->orders, encoding ? encoding : "UTF-8", error) &&
-        (multiline == NULL || read_multiline(framing, multiline, error)))
+        (multiline == NULL ||
+         (read_multiline(framing, multiline, error) && read_key(framing, multiline, error))))
         return framing;
     framing_free(framing);
     return NULL;
@@ -62,6 +75,14 @@ void framing_free(struct framing *framing)
     encoding_clear(&framing->orders[1]);
     if (framing->pattern != NULL)
         regex_free(framing->pattern);
+    if (framing->key != NULL)
+        regex_free(framing->key);
     arena_free(&framing->arena);
     g_free(framing);
+}
+
+void framing_mark(struct batch *batch, struct event *event, const char *reason)
+{
+    if (event != NULL && reason != NULL)
+        event_add_error(event, &batch->arena, arena_text(&batch->arena, span_of(reason)));
 }

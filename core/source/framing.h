@@ -1,7 +1,7 @@
 /* The rules by which a source cuts bytes into events. Read-only once made, so shared freely. */
 #pragma once
 
-#include "event/value.h"
+#include "event/batch.h"
 #include "source/encoding.h"
 
 enum joining { JOIN_NOTHING, JOIN_UNTIL_START, JOIN_WHILE_CONTINUED, JOIN_UNTIL_TERMINATOR };
@@ -12,6 +12,7 @@ struct framing {
 
     enum joining joining;
     struct regex *pattern;
+    struct regex *key; /* or NULL; it has at most one group */
     struct span terminator, join;
     int64_t event_timeout_ms;
     size_t max_lines;
@@ -23,3 +24,10 @@ struct framing {
 /* Reads the options "encoding", "line_timeout" and "multiline". */
 struct framing *framing_new(const struct value *options, char **error);
 void framing_free(struct framing *framing);
+
+#define MARK_INVALID_TEXT "invalid text was replaced; check the source's encoding option"
+#define MARK_MANY_LINES "multiline event cut at multiline.max_lines"
+#define MARK_MANY_BYTES "multiline event cut at the size limit"
+
+/* Adds a copy of `reason` to the event's error, unless either is NULL. */
+void framing_mark(struct batch *batch, struct event *event, const char *reason);

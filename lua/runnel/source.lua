@@ -25,6 +25,7 @@ local function with_framing(own)
       { name = "start", type = "string", help = "a regex that matches the first line of an event" },
       { name = "continues", type = "string", help = "a regex that matches every line of an event but the first" },
       { name = "terminator", type = "string", help = "the text that the last line of an event ends with" },
+      { name = "key", type = "string", help = "a regex for what tells interleaved events apart, such as a thread" },
       { name = "join", type = "string", default = "\n", help = "what goes between the lines" },
       { name = "timeout", type = "duration", default = "2s", min = 1, help = "how long to wait for a further line" },
       { name = "max_lines", type = "integer", default = 10000, min = 1, help = "the most lines in one event" },

@@ -105,7 +105,7 @@ def test_the_mark_and_returns_go_even_when_a_read_splits_them(app):
     ("GBK", "gbk", "", "\u65e5\u5fd7"),
     ("SHIFT_JIS", "shift_jis", "", "\u8868\u793a"),
 ])
-def test_an_encoding_is_converted_with_a_character_split_by_a_restart(app, option, codec, mark, word):
+def test_text_is_converted_with_a_character_split_by_a_restart(app, option, codec, mark, word):
     app.pipeline(f"""source.tail {{ paths = "in/app.log", encoding = "{option}" }}
       :pipe(function(e) e.offset = e._offset end):to(sink.file {{ path = "out" }})""")
     first, second = f"{mark}{word}\r\n".encode(codec), f"{word}!\n".encode(codec)

@@ -1,6 +1,7 @@
 """Joining lines into events."""
 
 import pytest
+from harness import wait_for
 from tailing import expect, messages, tail, text
 
 
@@ -57,6 +58,24 @@ def test_lines_of_different_files_are_never_joined(app):
     app.once()
     expected = traces("a", 20_000) + traces("b", 20_000) + [" stray a", " stray b"]
     assert sorted(messages(app)) == sorted(expected)
+
+
+def test_a_key_keeps_threads_apart_across_a_crash(app):
+    join(app, r'start = [[^\w+ E]], key = [[^(t\d) ]], timeout = "1h"')
+    app.write("in/app.log", "t1 E0\nt1 E1\nt2 E2\nt1 a\n")
+    app.start()
+    expect(app, ["t1 E0"])
+    app.kill()
+    app.append("in/app.log", " no key\nt2 b\n")
+    app.once()
+    assert messages(app) == ["t1 E0", "t1 E1\nt1 a\n no key", "t2 E2\nt2 b"]
+
+
+def test_a_quiet_thread_is_flushed_while_others_keep_writing(app):
+    join(app, r'start = [[^\w+ E]], key = [[^\w+]]')
+    app.write("in/app.log", "quiet E\n")
+    app.start()
+    wait_for(lambda: app.append("in/app.log", "busy E\n") and "quiet E" in messages(app))
 
 
 @pytest.mark.parametrize("interruption", ["stop", "kill", "reload"])

@@ -97,7 +97,7 @@ def test_positions_survive_moving_the_whole_folder(app):
 def test_files_that_begin_alike_or_are_alike_are_all_read(app):
     tail(app, 'paths = "in/*"')
     header = numbered("header", 40)
-    files = {"a.csv": header, "b.csv": header, "a.csv.1": header + ["older"], "c.csv": header + ["c"]}
+    files = {"a.csv": header, "b.csv": header, "a.csv.1": header + ["older"], "c": header + ["c"]}
     for name, lines in files.items():
         app.write(f"in/{name}", text(lines))
     app.once()

@@ -129,6 +129,14 @@ def test_a_file_overwritten_in_place_is_read_from_its_start(app, away, count):
     expect(app, BANNER + numbered("old", 30) + BANNER + numbered("new", count))
 
 
+def test_an_overwritten_file_is_not_taken_for_its_own_copy(app):
+    begin(app, BANNER + numbered("old", 30))
+    with stopped(app):
+        app.write("in/app.log", text(BANNER + ["short"]))
+        rename(app)
+    expect(app, BANNER + numbered("old", 30) + BANNER + ["short"])
+
+
 @either_pattern
 def test_a_copy_is_not_shipped_before_or_after_the_truncation(app, pattern):
     begin(app, numbered("a", 50), pattern)

@@ -22,6 +22,7 @@ static struct framing *try_framing(const char *options, char **error)
     struct value value;
     struct json_failure failure;
     assert_true(json_read(span_of(json), &arena, &value, &failure));
+    value = value_copy(&arena, &value);
     return framing_new(&value, error);
 }
 
@@ -129,6 +130,14 @@ static void a_terminator_ends_an_event_and_stays_in_it(void **state G_GNUC_UNUSE
     expect(options, SPAN("a\n"), FLUSH_EVENT, "0[a](unterminated multiline event)");
 }
 
+static void a_key_keeps_interleaved_events_apart(void **state G_GNUC_UNUSED)
+{
+    expect(MULTILINE("'start':'^.E','key':'^([ab])'"), SPAN("aE\nbE\na1\n 2\nb3\naE\nb"), FLUSH_CUT,
+           "0[aE\na1\n 2]15[aE]3[bE\nb3\nb](unterminated line)");
+    expect(MULTILINE("'terminator':'.','key':'^.'"), SPAN("a1\nb1\n\nb.\n"), FLUSH_EVENT,
+           "3[b1\n\nb.]0[a1](unterminated multiline event)");
+}
+
 static void the_caps_emit_what_is_held(void **state G_GNUC_UNUSED)
 {
     expect(BY_START, SPAN("E\n1\n2\n3\n4\n5\n"), FLUSH_END,
@@ -172,7 +181,7 @@ static void utf16_takes_its_order_from_the_mark(void **state G_GNUC_UNUSED)
 static void invalid_text_is_replaced_and_marked(void **state G_GNUC_UNUSED)
 {
     expect("{'encoding':'SHIFT_JIS'}", SPAN("\x93\xFA\n\x93\n"), FLUSH_END,
-           "0[\u65E5]3[\uFFFD](not valid SHIFT_JIS; check the source's encoding option)");
+           "0[\u65E5]3[\uFFFD](invalid text was replaced; check the source's encoding option)");
 }
 
 static void random_input_gives_the_same_events_at_any_read_size(void **state G_GNUC_UNUSED)
@@ -182,6 +191,7 @@ static void random_input_gives_the_same_events_at_any_read_size(void **state G_G
         BY_START,
         MULTILINE("'continues':'^ '"),
         MULTILINE("'terminator':'#'"),
+        MULTILINE("'start':'^E','key':'[ #]'"),
         "{'encoding':'UTF-16'}",
         "{'encoding':'UTF-16BE','multiline':{'start':'^E','join':'+','max_lines':3}}",
     };
@@ -213,6 +223,7 @@ static void bad_rules_are_refused_with_the_fix(void **state G_GNUC_UNUSED)
         { "{'encoding':'KLINGON'}", "iconv --list" },
         { "{'multiline':{}}", "exactly one of" },
         { MULTILINE("'start':'a','continues':'b'"), "exactly one of" },
+        { MULTILINE("'start':'a','key':'(a)(b)'"), "one group at most" },
         { MULTILINE("'start':'('"), "multiline.start: " },
         { MULTILINE("'terminator':' '"), "must not be empty" },
         { MULTILINE("'terminator':'a\\nb'"), "one line" },
@@ -234,6 +245,7 @@ int main(void)
         cmocka_unit_test(a_start_pattern_joins_and_drops_outer_blanks),
         cmocka_unit_test(a_continuation_pattern_joins_with_any_text),
         cmocka_unit_test(a_terminator_ends_an_event_and_stays_in_it),
+        cmocka_unit_test(a_key_keeps_interleaved_events_apart),
         cmocka_unit_test(the_caps_emit_what_is_held),
         cmocka_unit_test(a_timeout_spares_an_event_that_a_half_line_may_continue),
         cmocka_unit_test(each_timeout_falls_due_once),

@@ -11,6 +11,7 @@
 enum {
     NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF,
     POLL_MS = 250,
+    LONGEST_POLL_MS = 5000,
     REST_FACTOR = 50, /* polling rests this many times as long as it works */
     READS_PER_CALL = 16,
 };
@@ -167,7 +168,7 @@ struct dirwatch_news dirwatch_collect(struct dirwatch *watch,
     if (now_ms >= watch->next_poll_ms) {
         news.names_changed |= g_hash_table_find(watch->directories, has_changed, NULL) != NULL;
         int64_t took_ms = clock_steady_ms() - now_ms;
-        watch->next_poll_ms = now_ms + CLAMP(took_ms * REST_FACTOR, POLL_MS, 20 * POLL_MS);
+        watch->next_poll_ms = now_ms + CLAMP(took_ms * REST_FACTOR, POLL_MS, LONGEST_POLL_MS);
     }
     return news;
 }

@@ -85,7 +85,9 @@ static bool may_be_short_copy(const struct probe *probe, const struct track *tra
 {
     const struct sighting *sighting = probe->sighting;
     return sighting->family == track->family && sighting->standing != SIGHTED_AT_PATH &&
-           (track->truncated || probe->facts.modified_ns <= track->written_ns);
+           !file_id_equal(probe->facts.id, track->former_id) &&
+           ((track->truncated && track->whereabouts == TRACK_MISSING) ||
+            probe->facts.modified_ns <= track->written_ns);
 }
 
 static void adopt(struct track *track, struct probe *probe, bool finished)

@@ -84,6 +84,7 @@ struct track {
     /* The rest is not saved. */
     struct tail_lane *lane;
     struct family *family;
+    struct file_id former_id; /* of the file that it last lost */
     uint64_t seen_in_scan, lost_in_scan;
     bool announced; /* a committed row holds the start of its content */
     bool restored;  /* from a row, and not yet found again */

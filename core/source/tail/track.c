@@ -213,6 +213,7 @@ void track_lose(struct track *track, bool truncated)
 {
     track_close(track);
     track_sleep(track);
+    track->former_id = track->id;
     if (truncated)
         claims_release(track->lane->tail, track);
     track->truncated = truncated;

@@ -9,9 +9,9 @@
 struct parcel *parcel_new(struct batch *batch, struct prepared *prepared)
 {
     struct parcel *parcel = g_new(struct parcel, 1);
-    *parcel = (struct parcel){ batch, prepared,
-                               batch_bytes(batch) + (prepared ? prepared->bytes : 0),
-                               clock_steady_ms() };
+    *parcel =
+        (struct parcel){ batch, prepared, batch_bytes(batch) + (prepared ? prepared->bytes : 0),
+                         clock_steady_ms() };
     return parcel;
 }
 

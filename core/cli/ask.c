@@ -30,8 +30,8 @@ static enum exit_status complain_unanswered(const char *state)
     }
     store_close(store);
     return complain(EXIT_FAILED,
-                    "the pipeline in %s is not running (waiting: %" PRIu64 ", dead letters: %" PRIu64
-                    ")",
+                    "the pipeline in %s is not running (waiting: %" PRIu64
+                    ", dead letters: %" PRIu64 ")",
                     state, waiting, letters);
 }
 
@@ -99,7 +99,7 @@ enum exit_status command_reload(char **arguments)
 {
     struct target target = { 0 };
     const GOptionEntry entries[] = { TARGET_OPTIONS(target), { 0 } };
-    char **rest = parse_arguments(
-        arguments, NULL, "Reloads a running pipeline, and waits for the result.", entries);
+    char **rest = parse_arguments(arguments, NULL,
+                                  "Reloads a running pipeline, and waits for the result.", entries);
     return ask_all(rest, &target, "reload", show_reload);
 }

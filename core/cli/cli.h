@@ -36,8 +36,13 @@ struct target {
 };
 
 #define TARGET_OPTIONS(target)                                                                     \
-    { "state", 0, 0, G_OPTION_ARG_FILENAME, &(target).state,                                       \
-      "The state folder (default: .runnel here)", "DIR" },                                         \
+    { "state",                                                                                     \
+      0,                                                                                           \
+      0,                                                                                           \
+      G_OPTION_ARG_FILENAME,                                                                       \
+      &(target).state,                                                                             \
+      "The state folder (default: .runnel here)",                                                  \
+      "DIR" },                                                                                     \
     {                                                                                              \
         "pipeline", 0, 0, G_OPTION_ARG_FILENAME, &(target).pipeline,                               \
             "Which one, if there are several: its name, or its file", "NAME"                       \

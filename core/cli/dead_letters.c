@@ -34,7 +34,8 @@ static void add(struct description *description, const char *name, struct value 
 static void add_text(struct description *description, const char *name, const char *text)
 {
     if (text != NULL)
-        add(description, name, value_string(span_of(arena_text(&description->arena, span_of(text)))));
+        add(description, name,
+            value_string(span_of(arena_text(&description->arena, span_of(text)))));
 }
 
 static void add_time(struct description *description, const char *name, int64_t time_ns)
@@ -167,8 +168,13 @@ static enum exit_status carry_out_replay(struct store *store)
         }
         AUTO_BUFFER path = { 0 };
         store_get(store, OWNER_META, SPAN("pipeline"), &path);
-        char *argv[] = { "/proc/self/exe",  "run", buffer_text(&path), "--replay-only",
-                         "--state", (char *)store_directory(store), NULL };
+        char *argv[] = { "/proc/self/exe",
+                         "run",
+                         buffer_text(&path),
+                         "--replay-only",
+                         "--state",
+                         (char *)store_directory(store),
+                         NULL };
         int status = 0;
         if (!g_spawn_sync(NULL, argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL,
                           &status, NULL) ||
@@ -224,7 +230,8 @@ static GArray *read_filters(char **ids, const char *place)
              !g_ascii_string_to_signed(bounds[0], 10, 1, INT64_MAX, &filter.first_id, NULL) ||
              !g_ascii_string_to_signed(bounds[bounds[1] != NULL], 10, 1, INT64_MAX, &filter.last_id,
                                        NULL))) {
-            complain(EXIT_BAD_USAGE, "\"%s\" is not an action, an id, or a range such as 4-9", *ids);
+            complain(EXIT_BAD_USAGE, "\"%s\" is not an action, an id, or a range such as 4-9",
+                     *ids);
             return NULL;
         }
         g_array_append_val(filters, filter);

@@ -13,7 +13,8 @@ static const struct command {
     { "check", "PIPELINE.lua", "Load a pipeline and report mistakes", command_check },
     { "status", "", "Show what a running pipeline is doing", command_status },
     { "reload", "", "Reload now, and report the result", command_reload },
-    { "dead-letters", "[ACTION]", "List, show, replay or drop failed events", command_dead_letters },
+    { "dead-letters", "[ACTION]", "List, show, replay or drop failed events",
+      command_dead_letters },
     { "test", "[SPEC...]", "Run busted specs in Runnel's Lua", command_test },
 };
 

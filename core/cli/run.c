@@ -35,11 +35,11 @@ enum exit_status command_run(char **arguments)
         { "supervisor", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &supervisor, NULL, NULL },
         { 0 },
     };
-    g_auto(GStrv) paths = parse_arguments(
-        arguments, "PIPELINE.lua | DIR",
-        "Runs a pipeline, and reloads it when a file that it read is saved.\n"
-        "Given a folder, runs every DIR/*/pipeline.lua, each in its own process.",
-        entries);
+    g_auto(GStrv) paths =
+        parse_arguments(arguments, "PIPELINE.lua | DIR",
+                        "Runs a pipeline, and reloads it when a file that it read is saved.\n"
+                        "Given a folder, runs every DIR/*/pipeline.lua, each in its own process.",
+                        entries);
     if (paths == NULL)
         return EXIT_BAD_USAGE;
     if (g_strv_length(paths) != 1)
@@ -63,7 +63,7 @@ enum exit_status command_run(char **arguments)
     options = (struct engine_options){ .pipeline = g_steal_pointer(&pipeline),
                                        .state = settled_path(chosen),
                                        .once = once || replay_only,
- .replay_only = replay_only,
+                                       .replay_only = replay_only,
                                        .supervised = supervisor != 0,
                                        .argv = program_arguments };
     return engine_run(&options);
@@ -97,9 +97,9 @@ enum exit_status command_check(char **arguments)
           "DIR" },
         { 0 },
     };
-    g_auto(GStrv) paths =
-        parse_arguments(arguments, "PIPELINE.lua...",
-                        "Loads each pipeline as `run` would, and reads or writes no event.", entries);
+    g_auto(GStrv) paths = parse_arguments(
+        arguments, "PIPELINE.lua...",
+        "Loads each pipeline as `run` would, and reads or writes no event.", entries);
     if (paths == NULL)
         return EXIT_BAD_USAGE;
     if (paths[0] == NULL)

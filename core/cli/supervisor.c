@@ -70,9 +70,9 @@ static void on_exit_of(uv_process_t *process, int64_t status, int signal_number)
     application->delay_ms =
         CLAMP(ran_a_while ? 0 : application->delay_ms * 2, FIRST_RETRY_MS, LONGEST_RETRY_MS);
     application->retry_ms = now + application->delay_ms;
-    log_warning("%s ended with %s %" PRId64 "; it starts again in %" PRId64 " ms", application->name,
-                signal_number ? "signal" : "status", signal_number ? signal_number : status,
-                application->delay_ms);
+    log_warning("%s ended with %s %" PRId64 "; it starts again in %" PRId64 " ms",
+                application->name, signal_number ? "signal" : "status",
+                signal_number ? signal_number : status, application->delay_ms);
 }
 
 static void start(struct application *application)
@@ -84,9 +84,17 @@ static void start(struct application *application)
                                  ? g_build_filename(supervisor->state, application->name, NULL)
                                  : default_state(path);
     g_autofree char *pid = g_strdup_printf("%d", getpid());
-    char *arguments[] = { program_arguments[0], "run",          path, "--state", state, "--label",
-                          application->name,    "--supervisor", pid,
-                          supervisor->once ? "--once" : NULL, NULL };
+    char *arguments[] = { program_arguments[0],
+                          "run",
+                          path,
+                          "--state",
+                          state,
+                          "--label",
+                          application->name,
+                          "--supervisor",
+                          pid,
+                          supervisor->once ? "--once" : NULL,
+                          NULL };
     uv_stdio_container_t streams[] = { { .flags = UV_IGNORE },
                                        { UV_INHERIT_FD, { .fd = STDOUT_FILENO } },
                                        { UV_INHERIT_FD, { .fd = STDERR_FILENO } } };
@@ -154,7 +162,8 @@ enum exit_status supervise(const char *directory, const char *state, bool once)
 {
     static struct supervisor supervisor;
     supervisor = (struct supervisor){ .directory = directory, .state = state, .once = once };
-    supervisor.applications = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_application);
+    supervisor.applications =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_application);
     uv_loop_init(&supervisor.loop);
     supervisor.loop.data = &supervisor;
     static const int numbers[] = { SIGTERM, SIGINT, SIGHUP };

@@ -4,7 +4,8 @@
 /* Other files in the folder get a subfolder, so that two of them never share positions. */
 char *default_state(const char *pipeline)
 {
-    g_autofree char *directory = g_path_get_dirname(pipeline), *name = g_path_get_basename(pipeline);
+    g_autofree char *directory = g_path_get_dirname(pipeline),
+                    *name = g_path_get_basename(pipeline);
     if (strcmp(name, "pipeline.lua") == 0)
         return g_build_filename(directory, ".runnel", NULL);
     if (g_str_has_suffix(name, ".lua"))

@@ -104,18 +104,12 @@ static _Noreturn void go_back(struct engine *engine, const char *cause)
 
 static void conclude(struct engine *engine, const struct checkpoint *checkpoint)
 {
-    bool backlog = false;
-    for (guint i = 0; i < checkpoint->couriers->len; i++) {
+    for (guint i = 0; i < checkpoint->couriers->len; i++)
         courier_committed(checkpoint->couriers->pdata[i]);
-        struct courier_report report = courier_report(checkpoint->couriers->pdata[i]);
-        backlog |= report.has_sink && report.disk_bytes > 0;
-    }
-    bool has_reserve = store_keep_reserve(engine->store);
+    store_keep_reserve(engine->store);
     struct letter_totals letters = letters_total(engine->store);
 
     HOLD(&engine->lock);
-    /* With no backlog, reading on needs no more room than the commit just had. */
-    engine->disk_full = backlog && !has_reserve;
     engine->letters = letters;
     engine->checkpoints++;
     if (checkpoint->last) /* Abandoned trips are held now, and must not be held twice. */

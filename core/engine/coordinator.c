@@ -111,7 +111,8 @@ static void end_reading(struct engine *engine)
         ((struct feed *)engine->feeds->pdata[i])->source->stopping = true;
     pthread_cond_broadcast(&engine->idle);
     int64_t deadline = clock_steady_ms() + LANES_END_MS;
-    while (!all_feeds(engine, feed_ended) && cond_wait_until(&engine->turn, &engine->lock, deadline))
+    while (!all_feeds(engine, feed_ended) &&
+           cond_wait_until(&engine->turn, &engine->lock, deadline))
         continue;
 }
 

@@ -53,12 +53,13 @@ static bool check_not_renamed(struct store *store, GArray *registry, const struc
         if (old->active && strcmp(old->role, role_of(added)) == 0 &&
             strcmp(old->kind, component->kind) == 0 && !in_plan(registry, old, plan) &&
             holds_something(store, old))
-            return fail(error,
-                        "%s: %s \"%s\" is new, and \"%s\" is gone with its %s. If this is a new name "
-                        "for it, add renamed_from = \"%s\"; if not, remove the old one in one edit "
-                        "and add the new one in the next",
-                        added->where, old->role, component->name, old->name,
-                        added->type == NODE_SINK ? "backlog" : "read positions", old->name);
+            return fail(
+                error,
+                "%s: %s \"%s\" is new, and \"%s\" is gone with its %s. If this is a new name "
+                "for it, add renamed_from = \"%s\"; if not, remove the old one in one edit "
+                "and add the new one in the next",
+                added->where, old->role, component->name, old->name,
+                added->type == NODE_SINK ? "backlog" : "read positions", old->name);
     }
     return true;
 }
@@ -137,7 +138,8 @@ static bool open_outlets(struct engine *engine, GArray *registry, char **error)
             continue;
         struct outlet *outlet = outlet_of(engine, entry->owner);
         struct courier *courier =
-            outlet ? outlet->courier : courier_new(engine->store, entry->owner, engine->wary, error);
+            outlet ? outlet->courier
+                   : courier_new(engine->store, entry->owner, engine->wary, error);
         if (courier == NULL)
             return false;
         HOLD(&engine->lock);

@@ -59,7 +59,7 @@ static bool open_state(struct engine *engine, char **error)
 
 static enum exit_status start(struct engine *engine, struct plan *plan, char **error)
 {
-    enum exit_status refusal = !open_state(engine, error)                   ? EXIT_FAILED
+    enum exit_status refusal = !open_state(engine, error)                  ? EXIT_FAILED
                                : !engine_check(engine->store, plan, error) ? EXIT_BAD_USAGE
                                                                            : EXIT_DONE;
     if (refusal != EXIT_DONE) {

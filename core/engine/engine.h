@@ -9,9 +9,9 @@ struct engine_options {
     const char *pipeline;
     const char *state; /* the folder */
     bool once;
-    bool replay_only;   /* like `once`, but with no sources */
-    bool supervised;    /* waits for an edit, rather than exit, if the pipeline does not load */
-    char **argv;        /* for when the process must execute itself again */
+    bool replay_only; /* like `once`, but with no sources */
+    bool supervised;  /* waits for an edit, rather than exit, if the pipeline does not load */
+    char **argv;      /* for when the process must execute itself again */
 };
 
 /* Logs its own errors. */

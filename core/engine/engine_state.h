@@ -116,7 +116,6 @@ struct engine {
     uint64_t checkpoints, last_held_key;
     bool checkpoint_wanted, sinks_begun;
     char *commit_error;
-    bool disk_full;
 
     /* Set when a script will not finish. Trips from `script_turn` on never settle. */
     bool abandoned;

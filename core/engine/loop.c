@@ -132,7 +132,8 @@ enum exit_status loop_run(struct engine *engine)
     static struct loop loop;
     loop = (struct loop){
         .engine = engine,
-        .shows_progress = engine->options.once && isatty(STDERR_FILENO) && !engine->options.supervised,
+        .shows_progress =
+            engine->options.once && isatty(STDERR_FILENO) && !engine->options.supervised,
     };
     uv_loop_init(&loop.uv);
     loop.uv.data = &loop;

@@ -16,8 +16,7 @@ void plan_announce(const struct plan *plan, const char *verb, const char *path)
     AUTO_BUFFER notes = { 0 };
     for (uint32_t i = 0; i < plan->notes.len; i++)
         buffer_printf(&notes, "; %s", plan->notes.items[i].text);
-    log_info("%s %s, version %08" PRIx32 "%s", verb, path, plan->version,
-             buffer_text(&notes));
+    log_info("%s %s, version %08" PRIx32 "%s", verb, path, plan->version, buffer_text(&notes));
 }
 
 bool reload(struct engine *engine, char **error)

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-const char *const count_names[COUNT_KINDS] = { "read",    "emitted",  "copied", "replayed",
+const char *const count_names[COUNT_KINDS] = { "read",      "emitted", "copied",   "replayed",
                                                "delivered", "waiting", "filtered", "dead",
-                                               "lost",    "unparsed" };
+                                               "lost",      "unparsed" };
 
 void counts_pack(const struct counts *counts, struct buffer *out)
 {

@@ -90,7 +90,8 @@ static struct batch *divert_refused(struct journey *journey, struct batch *batch
     if (kept == batch->count)
         return batch;
     batch = own(batch);
-    for (struct event *event = batch->events + kept; event < batch->events + batch->count; event++) {
+    for (struct event *event = batch->events + kept; event < batch->events + batch->count;
+         event++) {
         if (!(event->flags & EVENT_REFUSED)) {
             batch->events[kept++] = *event;
             continue;

@@ -29,13 +29,14 @@ static bool piled_up(const struct engine *engine, size_t input_bytes, size_t fac
 
 const char *pause_reason(const struct engine *engine)
 {
-    if (engine->commit_error != NULL || engine->disk_full)
-        return "the state folder's disk is full or failing";
+    if (engine->commit_error != NULL)
+        return "no checkpoint can be saved";
     if (engine->letters.bytes >= engine->plan->settings.dead_letter_bytes)
         return "the dead letters are at their limit; replay or drop some";
     for (guint i = 0; i < engine->outlets->len; i++)
         if (courier_is_full(((struct outlet *)engine->outlets->pdata[i])->courier))
-            return "a sink's channel is full";
+            return store_has_reserve(engine->store) ? "a sink's channel is full"
+                                                    : "the state folder's disk is full";
     return NULL;
 }
 
@@ -196,7 +197,8 @@ static struct feed_lane *find_free_lane(struct engine *engine, struct feed **fee
         struct feed *candidate = engine->feeds->pdata[i];
         for (guint l = 0; l < candidate->lane_count; l++) {
             struct feed_lane *lane = &candidate->lanes[l];
-            if (!lane->busy && !lane->ended && (best == NULL || lane->last_turn < best->last_turn)) {
+            if (!lane->busy && !lane->ended &&
+                (best == NULL || lane->last_turn < best->last_turn)) {
                 best = lane;
                 *feed = candidate;
             }

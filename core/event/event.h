@@ -78,7 +78,15 @@ void event_add_error(struct event *event, struct arena *arena, const char *reaso
 
 /* A field as an option names it: an ordinary one, or one that the engine owns. */
 struct field {
-    enum { FIELD_NAMED, FIELD_RAW, FIELD_TIME, FIELD_ERROR, FIELD_FILE, FIELD_OFFSET, FIELD_PEER } is;
+    enum {
+        FIELD_NAMED,
+        FIELD_RAW,
+        FIELD_TIME,
+        FIELD_ERROR,
+        FIELD_FILE,
+        FIELD_OFFSET,
+        FIELD_PEER
+    } is;
     struct name name;
 };
 

@@ -1,8 +1,8 @@
 /* One JSON object a line. */
+#include "text/json.h"
 #include "event/options.h"
 #include "format/format.h"
 #include "text/calendar.h"
-#include "text/json.h"
 
 struct json_format {
     struct format base;
@@ -100,6 +100,7 @@ struct format *json_format_new(const struct value *options, G_GNUC_UNUSED char *
     if (names.len > 0)
         format->fields = arena_alloc(&format->arena, names.len * sizeof *format->fields);
     for (; format->field_count < names.len; format->field_count++)
-        format->fields[format->field_count] = field_of(value_span(&names.items[format->field_count]));
+        format->fields[format->field_count] =
+            field_of(value_span(&names.items[format->field_count]));
     return &format->base;
 }

@@ -1,7 +1,7 @@
 /* Scripts make and drop short strings at a great rate. Lua says how large a block is when it frees
  * it, so small blocks need no header: each size has a free list, and both operations are a few
- * instructions. The lists are bounded, and beyond them malloc does the work, so memory that a script
- * has let go of goes back to the system. */
+ * instructions. The lists are bounded, and beyond them malloc does the work, so memory that a
+ * script has let go of goes back to the system. */
 #include "script/heap.h"
 
 #include "base/span.h"
@@ -86,7 +86,7 @@ struct heap *heap_new(void)
 
 void heap_free(struct heap *heap)
 {
-    for (size_t class = 0; class < CLASSES; class++)
+    for (size_t class = 0; class < CLASSES; class ++)
         while (heap->spares[class] != NULL)
             free(take(heap, class_size(class)));
     g_free(heap);

@@ -46,7 +46,7 @@ struct plan {
     struct node *nodes; /* every edge leads to a later node */
     uint32_t node_count;
     struct settings settings;
-    uint32_t version; /* a hash of the files that it was loaded from */
+    uint32_t version;   /* a hash of the files that it was loaded from */
     struct value notes; /* strings for the log, such as the zones in use */
     struct script *script;
     struct files *files;

@@ -267,8 +267,10 @@ void courier_make_room(struct courier *courier)
 static bool at_disk_limit(const struct courier *courier)
 {
     const struct backlog *backlog = &courier->channel.backlog;
-    return courier->spilling.error != NULL ||
-           backlog->end.offset - backlog->read.offset >= courier->limits.disk_bytes;
+    uint64_t bytes = backlog->end.offset - backlog->read.offset;
+    /* Once the disk has filled, what room there is must be left for draining. */
+    bool disk_full = bytes > 0 && !store_has_reserve(courier->setting.store);
+    return disk_full || courier->spilling.error != NULL || bytes >= courier->limits.disk_bytes;
 }
 
 bool courier_push(struct courier *courier, struct parcel *parcel)

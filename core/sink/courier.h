@@ -45,9 +45,9 @@ struct courier_report {
     uint64_t waiting, memory_bytes, disk_bytes;
     bool has_sink;
     bool unpublished;
-    bool settled;        /* nothing is waiting, and the sink is open */
+    bool settled; /* nothing is waiting, and the sink is open */
     int64_t failing_ms;
-    char error[512];     /* the present trouble, or empty */
+    char error[512]; /* the present trouble, or empty */
 };
 
 struct courier_report courier_report(struct courier *courier);

@@ -1,9 +1,9 @@
 /* A courier's part in checkpoints, and the thread that syncs and publishes.
  *
  * A healthy sink gets its parcels straight from memory, and nothing else keeps them, so a
- * checkpoint must wait for its sync. A sink whose sync has failed or lagged gets its parcels through
- * the backlog instead, until a sync succeeds in time. Checkpoints then go ahead without it, and it
- * keeps its previous cursor. */
+ * checkpoint must wait for its sync. A sink whose sync has failed or lagged gets its parcels
+ * through the backlog instead, until a sync succeeds in time. Checkpoints then go ahead without it,
+ * and it keeps its previous cursor. */
 #include "sink/courier_state.h"
 
 #include "base/clock.h"
@@ -13,9 +13,9 @@
 #include <errno.h>
 
 enum {
-    CATCH_UP_MS = 250,  /* after which what is older than the mark is spilled instead */
-    LATE_MS = 1000,     /* after which a checkpoint goes ahead without the sink, if it can */
-    HUNG_MS = 60000,    /* after which it gives up, if it cannot */
+    CATCH_UP_MS = 250, /* after which what is older than the mark is spilled instead */
+    LATE_MS = 1000,    /* after which a checkpoint goes ahead without the sink, if it can */
+    HUNG_MS = 60000,   /* after which it gives up, if it cannot */
 };
 
 /* Whether the sink has unsynced output, so that only its own thread can make its cut. */
@@ -171,7 +171,8 @@ static bool wait_for_cut(struct courier *courier, char **error)
         bool coming = courier->stage == CUT_ASKED || courier->stage == CUT_SYNCING;
         bool hopeless = !coming || now >= courier->marked_ms + LATE_MS;
         bool ready = courier->stage == CUT_SYNCED || (hopeless && !courier_exposed(courier));
-        if (ready && (!courier->channel.marked || (now >= courier->spilling.next_ms && unmark(courier))))
+        if (ready &&
+            (!courier->channel.marked || (now >= courier->spilling.next_ms && unmark(courier))))
             return true;
         if (courier->stage == CUT_FAILED && courier_exposed(courier))
             return fail(error, "%s: %s", courier->place, courier->delivery.error);

@@ -19,7 +19,8 @@ static char *make_name(const struct writer *writer, uint64_t serial)
     struct tm parts;
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%S", gmtime_r(&(time_t){ now_ms / 1000 }, &parts));
     return g_strdup_printf("%s-%s%03d-%08" PRIx32 "-%06u-%06" PRIx64 "%s", writer->prefix, stamp,
-                           (int)(now_ms % 1000), (uint32_t)store_agent(writer->setting.store),
+                           (int)(now_ms % 1000),
+                           (uint32_t)hash_pair(store_agent(writer->setting.store), 0),
                            ++counter % 1000000, serial >> 40, writer_extension(writer));
 }
 

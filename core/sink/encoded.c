@@ -90,7 +90,8 @@ void encoded_report(const struct encoded *encoded, struct delivery *delivery)
 
     const struct origin *origin = &delivery->batch->origin;
     if (records->repaired_bytes > 0)
-        log_warning("%s: text from %s is not valid UTF-8, and its bad bytes become U+FFFD; if it is "
-                    "in another encoding, name that in the source's encoding option",
-                    delivery->place, origin->file ? origin->file : origin->source);
+        log_warning(
+            "%s: text from %s is not valid UTF-8, and its bad bytes become U+FFFD; if it is "
+            "in another encoding, name that in the source's encoding option",
+            delivery->place, origin->file ? origin->file : origin->source);
 }

@@ -19,7 +19,8 @@ static bool starts_alike(const struct output *output, const struct format *forma
         [COMPRESSION_DEFLATE] = SPAN("\x1f\x8b"),
         [COMPRESSION_ZSTD] = SPAN("\x28\xb5\x2f\xfd"),
     };
-    struct span expected = output->header ? bytes_span(output->header) : magics[format->compression];
+    struct span expected =
+        output->header ? bytes_span(output->header) : magics[format->compression];
     size_t room = MAX(expected.len, 4);
     g_autofree char *bytes = g_malloc(room);
     ssize_t len = fs_read_at(output->fd, bytes, room, 0);

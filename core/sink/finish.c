@@ -12,7 +12,8 @@
 struct writer_cut {
     struct sink_cut base;
     struct sink_setting setting;
-    /* Closed outputs, and stand-ins with a descriptor of their own for those still being written. */
+    /* Closed outputs, and stand-ins with a descriptor of their own for those still being written.
+     */
     GPtrArray *outputs;
     guint published;
 };

@@ -84,7 +84,8 @@ bool output_write(struct output *output, struct span bytes, char **error)
         return true;
     }
     error_set_errno(error, "cannot write %s", row->path);
-    output->torn = !output->device && !row->shared && ftruncate(output->fd, (off_t)row->length) != 0;
+    output->torn =
+        !output->device && !row->shared && ftruncate(output->fd, (off_t)row->length) != 0;
     return false;
 }
 

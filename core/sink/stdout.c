@@ -1,4 +1,5 @@
-/* Writes to standard output. What has been written cannot be taken back, so a crash may repeat it. */
+/* Writes to standard output. What has been written cannot be taken back, so a crash may repeat it.
+ */
 #include "base/error.h"
 #include "base/fs.h"
 #include "sink/encoded.h"
@@ -56,8 +57,9 @@ struct sink *stdout_sink_new(const struct value *options, char **error)
     if (format == NULL)
         return NULL;
     if (format->header_may_change) {
-        error_set(error, "one stream cannot start a new file when the schema grows; give the format "
-                         "a schema, or use sink.directory");
+        error_set(error,
+                  "one stream cannot start a new file when the schema grows; give the format "
+                  "a schema, or use sink.directory");
         format_free(format);
         return NULL;
     }

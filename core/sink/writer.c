@@ -87,9 +87,10 @@ static struct output *output_for(struct writer *writer, const char *path, GBytes
     if (output != NULL && same_header(output->header, header) &&
         (writer->still_usable == NULL || writer->still_usable(writer, path, output)))
         return output;
-    const char *to_close = output != NULL                                      ? path
-                           : g_hash_table_size(writer->open) >= writer->max_open ? least_recently_used(writer)
-                                                                               : NULL;
+    const char *to_close = output != NULL ? path
+                           : g_hash_table_size(writer->open) >= writer->max_open
+                               ? least_recently_used(writer)
+                               : NULL;
     if (to_close != NULL && !close_output(writer, to_close, error))
         return NULL;
 
@@ -121,7 +122,8 @@ static uint32_t count_fitting(const struct writer *writer, const struct output *
         size + encoded_records(encoded, first, count).len <= roll->bytes)
         return count;
     uint32_t fitting = output->events == 0;
-    while (fitting < count && size + encoded_records(encoded, first, fitting + 1).len <= roll->bytes)
+    while (fitting < count &&
+           size + encoded_records(encoded, first, fitting + 1).len <= roll->bytes)
         fitting++;
     return fitting;
 }
@@ -158,8 +160,8 @@ static bool roll_over(struct writer *writer, const char *path, struct output *ou
     return has_room || close_output(writer, path, error);
 }
 
-static bool write_part(struct writer *writer, const struct encoded *encoded, const struct part *part,
-                       struct delivery *delivery, char **error)
+static bool write_part(struct writer *writer, const struct encoded *encoded,
+                       const struct part *part, struct delivery *delivery, char **error)
 {
     const uint32_t *order = encoded->records.order;
     for (uint32_t first = part->first, end = first + part->count; first < end;) {

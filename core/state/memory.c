@@ -63,7 +63,8 @@ static struct table *table_named(struct memory *memory, struct span name)
     g_autofree char *text = g_strndup(name.ptr, name.len);
     struct table *table = g_hash_table_lookup(memory->tables, text);
     if (table == NULL)
-        g_hash_table_insert(memory->tables, g_steal_pointer(&text), table = g_new0(struct table, 1));
+        g_hash_table_insert(memory->tables, g_steal_pointer(&text),
+                            table = g_new0(struct table, 1));
     return table;
 }
 

@@ -69,10 +69,15 @@ bool store_spend_reserve(struct store *store)
     return unlink(path) == 0;
 }
 
-bool store_keep_reserve(struct store *store)
+bool store_has_reserve(const struct store *store)
+{
+    return store->has_reserve;
+}
+
+void store_keep_reserve(struct store *store)
 {
     if (store->has_reserve)
-        return true;
+        return;
     g_autofree char *path = g_build_filename(store->directory, "reserve", NULL);
     struct file_facts facts;
     struct statvfs disk;
@@ -83,5 +88,4 @@ bool store_keep_reserve(struct store *store)
         AUTO_FD fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
         store->has_reserve = fd >= 0 && posix_fallocate(fd, 0, RESERVE_BYTES) == 0;
     }
-    return store->has_reserve;
 }

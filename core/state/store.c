@@ -10,10 +10,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/stat.h>
+#include <sys/statvfs.h>
 
 /* A process that was just killed may take a moment to let go of the lock. */
 enum { LOCK_WAIT_MS = 1000, BUSY_WAIT_MS = 10000 };
+enum { ROOM_TO_OPEN_BYTES = 1 << 20 };
 
 static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                                "PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;";
@@ -167,16 +168,15 @@ static struct store *store_new(const char *directory)
 struct store *store_open(const char *directory, char **error)
 {
     struct store *store = store_new(directory);
-    /* The reserve may be all the room there is for the database's own files. */
-    if (take_lock(store, error) && (store_keep_reserve(store), open_database(store, error)))
-        return store;
-    if (store->database != NULL && sqlite3_system_errno(store->database) == ENOSPC &&
-        store_spend_reserve(store)) {
-        disconnect_database(store);
-        if (open_database(store, error)) {
-            g_clear_pointer(error, g_free);
+    if (take_lock(store, error)) {
+        store_keep_reserve(store);
+        /* The reserve may be all the room there is for the database's own files. */
+        struct statvfs disk;
+        if (statvfs(directory, &disk) == 0 && disk.f_blocks > 0 &&
+            disk.f_bavail * disk.f_frsize < ROOM_TO_OPEN_BYTES)
+            store_spend_reserve(store);
+        if (open_database(store, error))
             return store;
-        }
     }
     store_close(store);
     return NULL;

@@ -63,5 +63,7 @@ void store_back_up(struct store *store);
 /* Frees the space that was set aside for a full disk. False if it was already given up. */
 bool store_spend_reserve(struct store *store);
 
-/* Sets the space aside again if the disk has room. False if it has not. */
-bool store_keep_reserve(struct store *store);
+bool store_has_reserve(const struct store *store);
+
+/* Sets the space aside again if the disk has room. */
+void store_keep_reserve(struct store *store);

@@ -193,7 +193,8 @@ ALWAYS_INLINE const char *read_value(struct reader *reader, const char *at, bool
         return at;
     }
     if (first == '{' || first == '[')
-        return build ? build_container(reader, at, depth, value) : check_container(reader, at, depth);
+        return build ? build_container(reader, at, depth, value)
+                     : check_container(reader, at, depth);
     if (is_digit(first) || first == '-')
         return read_number(reader, at, build ? value : NULL);
     return read_word(reader, at, value);

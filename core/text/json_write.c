@@ -136,8 +136,8 @@ size_t json_write(struct buffer *out, const struct value *value)
         buffer_add(out, value->integer ? SPAN("true") : SPAN("false"));
         break;
     case VALUE_INTEGER:
-        buffer_advance_to(out,
-                          number_write_integer(buffer_reserve(out, LONGEST_NUMBER), value->integer));
+        buffer_advance_to(
+            out, number_write_integer(buffer_reserve(out, LONGEST_NUMBER), value->integer));
         break;
     case VALUE_FLOAT:
         write_float(out, value->number);

@@ -43,7 +43,8 @@ char *number_write_float(char *out, double number)
     static const char *const precisions[] = { "%.15g", "%.16g", "%.17g" };
     char text[LONGEST_NUMBER];
     for (size_t i = 0; i < G_N_ELEMENTS(precisions); i++)
-        if (g_ascii_strtod(g_ascii_formatd(text, sizeof text, precisions[i], number), NULL) == number)
+        if (g_ascii_strtod(g_ascii_formatd(text, sizeof text, precisions[i], number), NULL) ==
+            number)
             break;
     end = mempcpy(out, text, strlen(text));
     return strpbrk(text, ".e") ? end : mempcpy(end, ".0", 2);

@@ -13,7 +13,8 @@ void template_free(struct path_template *pattern);
 /* Whether every event gives the same path. */
 bool template_is_constant(const struct path_template *pattern);
 
-/* Appends the event's path. A field's value stays one harmless name, distinct from other values'. */
+/* Appends the event's path. A field's value stays one harmless name, distinct from other values'.
+ */
 void template_expand(const struct path_template *pattern, const struct event *event,
                      const struct origin *origin, struct buffer *out);
 

@@ -54,8 +54,9 @@ local function declare_named(role, declaration, wrap)
     if not checked.name:find("^[%w\128-\255][%w\128-\255_. -]*$") or #checked.name > 100 then
       error("name must start with a letter or digit, and have at most 100 of those, spaces and . _ -", 0)
     end
+    local renamed_from = checked.renamed_from
     built.kind, built.name, built.renamed_from = kind, checked.name, nil
-    local made = graph.component(role, built, checked.renamed_from)
+    local made = graph.component(role, built, renamed_from)
     return wrap(graph.add { role = role, label = checked.name, component = made })
   end)
 end

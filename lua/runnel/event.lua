@@ -92,10 +92,8 @@ function event.copy(e)
   handle.check(e)
   handle.write_back()
   local source, copy = handle.call.event, {}
-  handle.open.tables = handle.open.tables or {}
-  handle.open.origins = handle.open.origins or {}
   for i, key in ipairs(handle.keys()) do
-    copy[key] = value.read(source.fields[i - 1].value, handle.open.origins)
+    copy[key] = handle.read(source.fields[i - 1].value)
   end
   copy._time, copy._raw, copy._error = e._time, e._raw, e._error
   return copy

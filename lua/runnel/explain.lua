@@ -23,13 +23,33 @@ function explain.definition(fn)
   return info.source:sub(1, 1) == "@" and info.short_src .. ":" .. info.linedefined or nil
 end
 
+---The text of each file that was loaded, by the name that messages give it.
+---@type table<string, string>
+explain.sources = {}
+
+---The line that a message points at.
+---@param message string
+---@return string
+local function line_of(message)
+  local name, number = message:match("^(.-):(%d+): ")
+  local left = tonumber(number) or 0
+  for line in (explain.sources[name] or ""):gmatch("([^\n]*)\n?") do
+    left = left - 1
+    if left == 0 then
+      return line
+    end
+  end
+  return ""
+end
+
 ---@param message string
 ---@return string?
 local function hint(message)
   local global = message:match("attempt to index global '([%w_]+)' %(a nil value%)")
+  local has_odd_name = message:find(" near ") or message:find("\226\128")
   if global and package.preload["runnel." .. global] then
     return ('add: local %s = require "runnel.%s"'):format(global, global)
-  elseif message:find("near '\226\128[\152\153\156\157]") then
+  elseif has_odd_name and line_of(message):find("[=({,]%s*\226\128[\152\156]") then
     return "replace the typographic quotes with plain ones"
   elseif message:find("invalid escape sequence", 1, true) then
     return "write patterns between [[ and ]], where a backslash stands for itself"

@@ -83,6 +83,14 @@ function handle.forget()
   open.tables, open.origins = false, nil
 end
 
+---Reads a value so that its tables can be written back with their order and kinds.
+---@param from any  a struct value, which may later be overwritten
+---@return any
+function handle.read(from)
+  open.tables, open.origins = open.tables or {}, open.origins or {}
+  return read(ffi.new("struct value", from), open.origins)
+end
+
 ---Reads an ordinary field, even one named like those that the engine owns.
 ---@param key string
 ---@return any
@@ -99,8 +107,7 @@ local function get(key)
   elseif found.kind < ARRAY then
     return read(found)
   end
-  open.origins = open.origins or {}
-  local nested = read(found, open.origins)
+  local nested = handle.read(found[0])
   hold_open(key, nested)
   return nested
 end

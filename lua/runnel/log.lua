@@ -1,6 +1,7 @@
 ---Messages in Runnel's own log. Each format string is limited to ten messages in ten seconds, so
 ---logging on every event is harmless.
 local C = require "runnel.ffi"
+local explain = require "runnel.explain"
 
 local log = {}
 
@@ -12,7 +13,7 @@ local function at_level(level)
     if select("#", ...) > 0 then
       C.log_text(level, format, format:format(...))
     else -- The text may be built from data, so the caller's line is what repeats.
-      C.log_text(level, require("runnel.explain").where() or format, format)
+      C.log_text(level, explain.where() or format, format)
     end
   end
 end

@@ -2,6 +2,7 @@
 ---file has its own globals. This guards against accidents, not against a hostile script.
 local ffi = require "ffi"
 local C = require "runnel.ffi"
+local explain = require "runnel.explain"
 local graph = require "runnel.graph"
 local host = require "runnel.host"
 local options = require "runnel.options"
@@ -38,6 +39,7 @@ function sandbox.load(path)
     return nil, problem
   end
   local name = path:sub(1, 1) == "/" and path or shown_base .. path:gsub("^%./", "")
+  explain.sources[name] = text
   return load(text, "@" .. name, "t", setmetatable({}, { __index = _G }))
 end
 

@@ -1,4 +1,5 @@
 ---Streams: what a source returns, and what steps and sinks are attached to.
+local explain = require "runnel.explain"
 local graph = require "runnel.graph"
 local handle = require "runnel.handle"
 local options = require "runnel.options"
@@ -95,7 +96,7 @@ end
 ---@param fn function
 ---@return runnel.Node
 local function attach_around(from, label, inner, fn)
-  local where = type(inner) == "function" and require("runnel.explain").definition(inner) or nil
+  local where = type(inner) == "function" and explain.definition(inner) or nil
   return attach(from, { role = "step", label = label, where = where, fn = fn })
 end
 

@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNNEL = os.environ.get("RUNNEL", str(ROOT / "build" / "runnel"))
-PATIENCE = 60  # seconds; only a failing test waits this long
+PATIENCE = int(os.environ.get("RUNNEL_PATIENCE", 60))  # seconds; only a failing test waits this long
 
 # One line, so that line N of a test's pipeline is line N of the file.
 PRELUDE = "".join(

@@ -1,0 +1,40 @@
+/* Preloaded into runnel to make its syncs go wrong on request. While $FAULTS/fail exists, syncing a
+ * growing file with "flaky" in its path loses its last byte and fails, as a bad disk would. While
+ * $FAULTS/hang exists, it waits. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool requested(const char *fault)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", getenv("FAULTS"), fault);
+    return access(path, F_OK) == 0;
+}
+
+static bool is_flaky(int fd)
+{
+    char link[64], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/flaky") != NULL;
+}
+
+int fdatasync(int fd)
+{
+    int (*real)(int) = (int (*)(int))dlsym(RTLD_NEXT, "fdatasync");
+    if (!(fcntl(fd, F_GETFL) & O_APPEND) || !is_flaky(fd))
+        return real(fd);
+    while (requested("hang"))
+        usleep(10000);
+    if (!requested("fail"))
+        return real(fd);
+    if (ftruncate(fd, lseek(fd, 0, SEEK_END) - 1) == 0)
+        errno = EIO;
+    return -1;
+}

@@ -1,0 +1,203 @@
+"""Files, folders, rolling and compression."""
+
+import gzip
+import os
+import subprocess
+
+import pytest
+from harness import RUNNEL, read_avro, wait_for
+from numbered import numbered, text_of
+
+
+def pipeline(app, sink, options, text, steps=""):
+    app.write("in.log", text)
+    if "format" not in options:
+        options += ", format = format.text()"
+    app.pipeline(f'source.tail {{ paths = "in.log" }}{steps}:to(sink.{sink} {{ {options} }})')
+
+
+def hidden(app):
+    return [path for path in (app / "dir").rglob(".*")]
+
+
+def unpack(path):
+    tool = {".gz": "gzip", ".zst": "zstd"}[path.suffix]
+    return subprocess.run([tool, "-dc", path], capture_output=True, check=True).stdout.decode()
+
+
+def test_a_file_is_hidden_until_it_is_finished(app):
+    pipeline(app, "directory", 'path = "dir"', "a\n")
+    app.start()
+    app.wait_for_checkpoint()
+    assert len(hidden(app)) == 1 and app.published("dir") == []
+    app.stop()
+    assert hidden(app) == [] and app.lines("dir") == ["a"]
+
+
+def test_recovery_finishes_its_own_leftovers_and_no_one_elses(app):
+    pipeline(app, "directory", 'path = "dir"', "a\n")
+    app.start()
+    app.wait_for_checkpoint()
+    app.kill()
+    [leftover] = hidden(app)
+    app.append(leftover, "torn")
+    foreign = app.write(leftover.with_name(".events-other.log.open"), "theirs\n")
+    app.once()
+    assert hidden(app) == [foreign]
+    assert [path.read_text() for path in app.published("dir")] == ["a\n"]
+
+
+def test_rolling_by_count_is_exact(app):
+    pipeline(app, "directory", 'path = "dir", roll = { events = 70 }', text_of(numbered(0, 7001)))
+    app.once()
+    assert [path.read_text().count("\n") for path in app.published("dir")] == [70] * 100 + [1]
+    assert app.lines("dir") == numbered(0, 7001)
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip", "zstd"])
+def test_rolling_by_size_goes_by_the_stored_bytes(app, compression):
+    text = text_of(os.urandom(20).hex() + "-" * 60 for _ in range(40000))
+    pipeline(app, "directory",
+             f'path = "dir", compression = "{compression}", roll = {{ size = "100KB" }}', text)
+    app.once()
+    files = app.published("dir")
+    assert len(files) > 5 and all(85000 < path.stat().st_size <= 100000 for path in files[:-1])
+    assert "".join(path.read_text() if compression == "none" else unpack(path)
+                   for path in files) == text
+
+
+def test_an_event_larger_than_the_roll_size_gets_a_file_of_its_own(app):
+    pipeline(app, "directory", 'path = "dir", roll = { size = 5 }', "a\nlonger than five\nb\nc\n")
+    app.once()
+    assert [path.read_text() for path in app.published("dir")] == [
+        "a\n", "longer than five\n", "b\nc\n"]
+
+
+@pytest.mark.parametrize("roll", ['age = "100ms", idle = 0', 'age = 0, idle = "100ms"'])
+def test_a_quiet_file_rolls_by_age_or_idleness_and_a_late_event_starts_another(app, roll):
+    pipeline(app, "directory", f'path = "dir", roll = {{ {roll} }}', "a\n")
+    app.start()
+    app.wait_for_lines("dir", 1)
+    app.append("in.log", "b\n")
+    app.wait_for_lines("dir", 2)
+    assert [path.read_text() for path in app.published("dir")] == ["a\n", "b\n"]
+
+
+@pytest.mark.parametrize("max_open", [2048, 7])
+def test_many_partitions_each_keep_their_order(app, max_open):
+    lines = [f"{n % 100} {n}" for n in range(3000)]
+    pipeline(app, "directory", f'path = "dir/%{{key}}", max_open = {max_open}', text_of(lines),
+             ":pipe(function(e) e.key = e._raw:match('%d+') end)")
+    app.once()
+    assert all(app.lines(f"dir/{key}") == lines[key::100] for key in range(100))
+
+
+def test_one_failing_partition_doubles_nothing_in_the_others(app):
+    app.write("dir/b", "a file where a folder should be")
+    pipeline(app, "directory", 'path = "dir/%{_raw}"', "a\nb\nc\na\n")
+    app.start()
+    wait_for(lambda: "dir/b" in app.log())
+    app.wait_for_checkpoint()
+    app.kill()
+    (app / "dir/b").unlink()
+    app.once()
+    assert app.lines("dir") == ["a", "a", "b", "c"]
+
+
+def test_a_fields_value_cannot_leave_the_folder(app):
+    values = ["..", "../../x", "/etc", ".hidden", "a\0b", "x" * 5000]
+    pipeline(app, "directory", 'path = "dir/%{_raw}"', text_of(values))
+    app.once()
+    files = app.published("dir")
+    assert {path.parent.parent for path in files} == {app / "dir"}
+    assert sorted(path.read_text() for path in files) == sorted(f"{v}\n" for v in values)
+
+
+def test_the_pipelines_folder_may_have_any_name(tmp_path, app):
+    app.folder = tmp_path / ("100% [a]* %{x} é " + "long" * 30)
+    pipeline(app, "file", 'path = "out"', "a\n")
+    app.start()
+    assert app.wait_for_lines("out", 1) == ["a"]
+    app.stop()
+
+
+@pytest.mark.parametrize("rotate", [
+    lambda app: (app / "out").rename(app / "out.1"),
+    lambda app: (app.write("out.1", (app / "out").read_text()), app.write("out", "")),
+], ids=["renamed", "truncated"])
+def test_a_rotated_output_is_opened_again(app, rotate):
+    pipeline(app, "file", 'path = "out"', "a\n")
+    app.start()
+    app.wait_for_lines("out", 1)
+    rotate(app)
+    app.append("in.log", "b\n")
+    assert app.wait_for_lines("out", 1) == ["b"] and app.lines("out.1") == ["a"]
+
+
+def test_a_line_is_never_appended_to_a_torn_one(app):
+    app.write("out", "torn")
+    pipeline(app, "file", 'path = "out"', "a\n")
+    app.once()
+    assert app.lines("out") == ["torn", "a"]
+
+
+@pytest.mark.parametrize("name", ["out.gz", "out.zst"])
+def test_a_compressed_file_grows_across_runs(app, name):
+    pipeline(app, "file", f'path = "{name}"', text_of(numbered(0, 10000)))
+    app.once()
+    app.append("in.log", "last\n")
+    app.once()
+    assert unpack(app / name) == text_of([*numbered(0, 10000), "last"])
+
+
+def test_a_file_is_never_continued_in_another_codec(app):
+    app.write("out.log", gzip.compress(b"old\n"))
+    pipeline(app, "file", 'path = "out.log"', "a\n")
+    assert "out.1.log" in app.once().stderr
+    assert gzip.decompress((app / "out.log").read_bytes()) == b"old\n"
+    assert app.lines("out.1.log") == ["a"]
+
+
+def test_an_avro_file_grows_across_runs_until_its_schema_does(app):
+    pipeline(app, "file", 'path = "out.avro", format = format.avro()', "", ":pipe(parse.json())")
+    for line in ('{"a":1}', '{"a":2}', '{"b":3}'):
+        app.append("in.log", line + "\n")
+        app.once()
+    assert [record["a"] for record in read_avro(app / "out.avro")] == [1, 2]
+    assert [record["b"] for record in read_avro(app / "out.1.avro")] == [3]
+
+
+def test_text_keeps_the_bytes_and_json_repairs_them(app):
+    app.write("in.log", b'\xff\x00\x1b"\\ \xed\xa0\x80 \xc3\xa9\n')
+    app.pipeline("""local all = source.tail { paths = "in.log" }
+      all:to(sink.file { name = "text", path = "text", format = format.text() })
+      all:to(sink.file { name = "json", path = "json" })""")
+    assert "encoding option" in app.once().stderr
+    assert (app / "text").read_bytes() == (app / "in.log").read_bytes()
+    assert app.events("json")[0]["message"] == '\ufffd\0\x1b"\\ \ufffd\ufffd\ufffd é'
+
+
+@pytest.mark.parametrize("options, expected", [
+    ('fields = { "b", "_offset", "none" }', ['{"b":2,"_offset":0}', '{"_offset":14,"message":"?"']),
+    ('raw = "original"', ['{"a":1,"b":2,"original":"{\\"a\\":1,\\"b\\":2}"}', '{"original":"?"']),
+])
+def test_json_writes_what_is_asked_and_the_text_of_an_unparsed_event(app, options, expected):
+    pipeline(app, "file", f'path = "out", format = format.json {{ timestamp = false, {options} }}',
+             '{"a":1,"b":2}\n?\n', ":pipe(parse.json())")
+    app.once()
+    assert [line.split(',"_error":')[0] for line in app.lines("out")] == expected
+
+
+def test_an_event_with_no_text_is_a_dead_letter_for_the_text_format(app):
+    pipeline(app, "file", 'path = "out"', "a\n", ":pipe(function(e, emit) emit { n = 1 } end)")
+    app.once(status=3)
+    assert app.lines("out") == ["a"]
+    assert [(letter["place"], letter["fields"]) for letter in app.dead_letters()] == [
+        ("sink file", {"n": 1})]
+
+
+def test_the_pipeline_stops_when_the_reader_of_stdout_has_gone(app):
+    pipeline(app, "stdout", "format = format.text()", text_of(numbered(0, 10000)))
+    result = subprocess.run(f"'{RUNNEL}' run pipeline.lua | head -1", shell=True, cwd=app.folder,
+                            capture_output=True, text=True, timeout=60, check=True)
+    assert result.stdout == text_of(numbered(0, 1))

@@ -115,14 +115,31 @@ ALWAYS_INLINE bool is_absent(const struct capture *capture, struct span piece)
            ((piece.ptr[0] == capture->absent_byte) | (piece.len == 0));
 }
 
+/* Up to eight digits are read as one word, since a loop's length would be guessed wrong. */
+ALWAYS_INLINE bool read_integer(struct span piece, int64_t *integer)
+{
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    uint64_t word;
+    if (piece.len > sizeof word)
+        return number_read_integer(piece, integer);
+    memcpy(&word, piece.ptr, sizeof word);
+    uint64_t digits = (GUINT64_FROM_LE(word) ^ '0' * each_byte) << 8 * (sizeof word - piece.len);
+    if (((digits + 6 * each_byte) | digits) & 0xF0 * each_byte)
+        return number_read_integer(piece, integer);
+    uint64_t pairs = (digits * 10 + (digits >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+    uint64_t fours = (pairs * 100 + (pairs >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+    *integer = (uint32_t)(fours * 10000 + (fours >> 32));
+    return true;
+}
+
 /* The fields being made, which lie past the event's own until all are known to be good. */
 struct draft {
     struct member *first, *next;
     int64_t time_ns;
 };
 
-static void add_string(const struct capture *capture, struct span piece, struct arena *arena,
-                       struct draft *draft)
+ALWAYS_INLINE void add_string(const struct capture *capture, struct span piece, struct arena *arena,
+                              struct draft *draft)
 {
     if (capture->unescape)
         piece = unescape(arena, piece);
@@ -154,7 +171,7 @@ ALWAYS_INLINE bool convert(const struct capture *capture, struct span piece,
     struct member *member = draft->next++;
     bool integer = capture->type == CAPTURE_INTEGER;
     *member = (struct member){ capture->name, { .kind = integer ? VALUE_INTEGER : VALUE_FLOAT } };
-    return integer ? number_read_integer(piece, &member->value.integer)
+    return integer ? read_integer(piece, &member->value.integer)
                    : number_read_float(piece, &member->value.number);
 }
 

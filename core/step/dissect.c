@@ -2,12 +2,13 @@
 
 #include "base/error.h"
 #include "event/options.h"
-#include "text/scan.h"
+#include "step/stops.h"
 
 /* How one piece ends. */
 struct cut {
-    char stops[3]; /* the literal's first byte, and those that the piece may not hold */
+    struct stops stops; /* the literal's first byte, and those that the piece may not hold */
     bool may_be_empty;
+    bool plain;  /* has no padding, and a literal of at most eight bytes */
     bool to_end; /* no literal follows */
     uint32_t at_least, pad;
     uint32_t advance;         /* the bytes of `literal` that belong to no piece */
@@ -42,8 +43,8 @@ static bool add_cut(struct dissector *dissector, struct arena *arena, const stru
                       .pad = (uint32_t)CLAMP(option_integer(spec, "pad"), 0, INT32_MAX),
                       .literal = SPAN("") };
     if (without.len > 0) {
-        cut->stops[1] = without.ptr[0];
-        cut->stops[2] = without.ptr[without.len - 1];
+        stops_set(&cut->stops, 1, without.ptr[0]);
+        stops_set(&cut->stops, 2, without.ptr[without.len - 1]);
     }
     return true;
 }
@@ -62,7 +63,8 @@ static void add_literal(struct dissector *dissector, struct arena *arena, struct
 static void finish_cut(struct cut *cut)
 {
     cut->to_end = cut->literal.len == 0;
-    cut->stops[0] = cut->to_end ? cut->stops[1] : cut->literal.ptr[0];
+    stops_set(&cut->stops, 0, cut->to_end ? stops_get(&cut->stops, 1) : cut->literal.ptr[0]);
+    cut->plain = !cut->to_end && cut->pad == 0 && cut->literal.len <= sizeof cut->head;
     size_t len = MIN(cut->literal.len, sizeof cut->head);
     memcpy(&cut->head, cut->literal.ptr, len);
     memset(&cut->head_mask, 0xFF, len);
@@ -86,47 +88,35 @@ bool dissector_init(struct dissector *dissector, struct captures *captures, stru
     return true;
 }
 
-ALWAYS_INLINE unsigned stops_in(const struct cut *cut, const char *at)
-{
-    return scan_equal(at, cut->stops[0]) | scan_equal(at, cut->stops[1]) |
-           scan_equal(at, cut->stops[2]);
-}
-
-/* The first stop, or a position at or past `end`. */
-ALWAYS_INLINE const char *find_stop(const struct cut *cut, const char *at, const char *end)
-{
-    unsigned mask = stops_in(cut, at);
-    if (mask != 0)
-        return at + scan_first(mask);
-    for (at += SCAN_WIDTH; at < end; at += 2 * SCAN_WIDTH)
-        if ((mask = stops_in(cut, at) | stops_in(cut, at + SCAN_WIDTH) << SCAN_WIDTH) != 0)
-            return at + scan_first(mask);
-    return at;
-}
-
-ALWAYS_INLINE bool literal_is_at(const struct cut *cut, const char *at, const char *end)
+ALWAYS_INLINE bool head_is_at(const struct cut *cut, const char *at, const char *end)
 {
     uint64_t head;
     if (end - at < (ptrdiff_t)cut->literal.len)
         return false;
     memcpy(&head, at, sizeof head);
-    return (head & cut->head_mask) == cut->head &&
-           (cut->literal.len <= sizeof head || memcmp(at, cut->literal.ptr, cut->literal.len) == 0);
+    return (head & cut->head_mask) == cut->head;
+}
+
+static bool literal_is_at(const struct cut *cut, const char *at, const char *end)
+{
+    if (cut->to_end)
+        return at == end;
+    return head_is_at(cut, at, end) && memcmp(at, cut->literal.ptr, cut->literal.len) == 0;
 }
 
 /* Where the literal is, or NULL. Unused stops are NUL, which a piece may hold. */
-ALWAYS_INLINE const char *find_literal(const struct cut *cut, const char *at, const char *end)
+static const char *find_literal(const struct cut *cut, const char *at, const char *end)
 {
-    for (; (at = find_stop(cut, at, end)) < end; at++) {
-        if (G_LIKELY(!cut->to_end && literal_is_at(cut, at, end)))
+    for (; (at = stops_find(&cut->stops, at, end)) < end; at++) {
+        if (literal_is_at(cut, at, end))
             return at;
-        if (*at != '\0' && (*at == cut->stops[1] || *at == cut->stops[2]))
+        if (*at != '\0' && (*at == stops_get(&cut->stops, 1) || *at == stops_get(&cut->stops, 2)))
             return NULL;
     }
     return cut->to_end ? end : NULL;
 }
 
-/* A word that spaces on either side fill out to `pad` bytes. Returns where its literal is. */
+/* A word that spaces on either side fill out to `pad` bytes. */
 static const char *cut_padded(const struct cut *cut, const char *at, const char *end,
                               struct span *piece)
 {
@@ -139,7 +129,20 @@ static const char *cut_padded(const struct cut *cut, const char *at, const char 
     *piece = span_between(at, stop);
     while (stop < filled && *stop == ' ')
         stop++;
-    return (cut->to_end ? stop == end : literal_is_at(cut, stop, end)) ? stop : NULL;
+    return literal_is_at(cut, stop, end) ? stop : NULL;
+}
+
+/* Any piece that starts at `at`. Returns where its literal is, or NULL. */
+__attribute__((noinline)) static const char *cut_piece(const struct cut *cut, const char *at,
+                                                       const char *end, struct span *piece)
+{
+    if (cut->pad > 0)
+        return cut_padded(cut, at, end, piece);
+    bool takes_all = cut->to_end && stops_get(&cut->stops, 0) == '\0';
+    const char *stop = takes_all ? end : find_literal(cut, at + cut->at_least, end);
+    if (stop != NULL)
+        *piece = span_between(at, stop);
+    return stop;
 }
 
 bool dissect(const struct dissector *dissector, struct span text, struct span *pieces)
@@ -149,18 +152,17 @@ bool dissect(const struct dissector *dissector, struct span text, struct span *p
     const char *at = text.ptr + dissector->opening.len, *end = span_end(text);
     for (const struct cut *cut = dissector->cuts, *last = cut + dissector->count; cut < last;
          cut++, pieces++) {
-        const char *stop;
-        if (cut->pad > 0) {
-            stop = cut_padded(cut, at, end, pieces);
-        } else if (cut->at_least > end - at) {
+        if (cut->at_least > end - at)
             return false;
-        } else {
-            stop = cut->to_end && cut->stops[0] == '\0'
-                       ? end
-                       : find_literal(cut, at + cut->at_least, end);
-            *pieces = (struct span){ at, (uintptr_t)stop - (uintptr_t)at };
-        }
-        if (stop == NULL || (pieces->len == 0 && !cut->may_be_empty))
+        /* Nearly always, the first stop is the literal. A piece of its least length needs no
+         * search, which lets the processor start on the next piece at once. */
+        const char *stop = at + cut->at_least;
+        if (cut->plain && (cut->at_least == 0 || *stop != stops_get(&cut->stops, 0)))
+            stop = stops_find(&cut->stops, stop, end);
+        if (G_LIKELY(cut->plain && stop > at && head_is_at(cut, stop, end)))
+            *pieces = span_between(at, stop);
+        else if ((stop = cut_piece(cut, at, end, pieces)) == NULL ||
+                 (pieces->len == 0 && !cut->may_be_empty))
             return false;
         at = stop + cut->advance;
     }

@@ -99,6 +99,11 @@ ALWAYS_INLINE bool same_key(const struct known_key *key, uint64_t slot_id,
     return true;
 }
 
+static unsigned hash_path(const void *path)
+{
+    return (unsigned)hash_bytes(span_of(path));
+}
+
 static uint32_t number_path(struct partition *partition, const struct event *event)
 {
     partition->text.len = 0;
@@ -160,7 +165,7 @@ void template_partition(const struct path_template *pattern, const struct batch 
     struct partition partition = { .pattern = pattern,
                                    .origin = &batch->origin,
                                    .paths = paths,
-                                   .path_numbers = g_hash_table_new(g_str_hash, g_str_equal) };
+                                   .path_numbers = g_hash_table_new(hash_path, g_str_equal) };
     struct field_hint hints[TEMPLATE_MAX_FIELDS] = { 0 };
     struct value values[TEMPLATE_MAX_FIELDS];
     struct time_slot slot = { INT64_MAX, INT64_MIN, 0 };

@@ -9,13 +9,13 @@ local QUOTE_OR_ESCAPE = '"\\'
 local function dissector(combined)
   local items = {
     { name = "client" }, " ",
-    { name = "ident", absent = "-" }, " ",
+    { name = "ident", at_least = 1, absent = "-" }, " ",
     { name = "user", absent = "-", without = QUOTE_OR_ESCAPE }, " [",
     { type = "time", at_least = #"01/Jan/2000:00:00:00 +0000" }, '] "',
     { name = "method", without = QUOTE_OR_ESCAPE }, " ",
     { name = "path", without = QUOTE_OR_ESCAPE }, " ",
-    { name = "protocol", starts = "HTTP/", without = " \\" }, '" ',
-    { name = "status", type = "integer", absent = "-" }, " ",
+    { name = "protocol", starts = "HTTP/", at_least = #"HTTP/1.1", without = " \\" }, '" ',
+    { name = "status", type = "integer", at_least = 3, absent = "-" }, " ",
     { name = "bytes", type = "integer", absent = "-", without = " " },
   }
   if combined then

@@ -23,11 +23,14 @@ CUSTOMERS = {
 
 
 def test_the_host_name_goes_only_where_there_is_none(app):
-    events = app.transform(":pipe(parse.json()):pipe(enrich.host())", '{"host":"relay"}\n{"a":1}\n{}\n')
+    steps = ":pipe(parse.json()):pipe(enrich.host())"
+    events = app.transform(steps, '{"host":"relay"}\n{"a":1}\n{}\n')
     assert [event["host"] for event in events] == ["relay"] + [socket.gethostname()] * 2
 
 
-@pytest.mark.parametrize("rules", [RULES, "\ufeff" + RULES.replace("\n", "\r\n")], ids=["lf", "windows"])
+@pytest.mark.parametrize(
+    "rules", [RULES, "\ufeff" + RULES.replace("\n", "\r\n")], ids=["lf", "crlf"]
+)
 def test_a_customer_is_found_by_full_name_or_an_unambiguous_short_one(app, rules):
     app.write("customers.conf", rules)
     lines = [json.dumps({"host": host, "customer": "stale"}) for host in CUSTOMERS] + ["{}"]

@@ -38,7 +38,8 @@ def test_split_skips_columns_ignores_extra_ones_and_needs_the_named_ones(app):
 def test_split_finds_columns_of_any_length_and_can_keep_the_rest(app, delimiter):
     rows = [["a" * n, "7" * (1 + n % 18), "c", "d"] for n in range(140)]
     step = f""":pipe(parse.split {{
-        delimiter = "{delimiter}", names = {{ "a", "n" }}, rest = "r", types = {{ n = "integer" }} }})"""
+        delimiter = "{delimiter}", names = {{ "a", "n" }}, rest = "r",
+        types = {{ n = "integer" }} }})"""
     events = app.transform(step, "".join(delimiter.join(row) + "\n" for row in rows))
     assert fields(events) == [{"a": a, "n": int(n), "r": f"c{delimiter}d"} for a, n, *_ in rows]
 

@@ -88,13 +88,15 @@ INFO = {"level": "INFO", "thread": "main", "logger": "a.B", "message": "hi"}
      "2024-03-05 14:07:09.250 [main] INFO a.B - hi", INFO),
     ("%d{DATE} %C.%M(%F:%L) %m%n", "05 Mar 2024 14:07:09,250 a.B.run(B.java:7) hi",
      {"class": "a.B", "method": "run", "file": "B.java", "line": 7, "message": "hi"}),
-    ("%d{MMMM d, yyyy h:mm:ss.SSS a}{GMT+8} %rms 100%% %m", "March 5, 2024 10:07:09.250 PM 12ms 100% hi",
+    ("%d{MMMM d, yyyy h:mm:ss.SSS a}{GMT+8} %rms 100%% %m",
+     "March 5, 2024 10:07:09.250 PM 12ms 100% hi",
      {"elapsed": 12, "message": "hi"}),
     ("%d [%X{user}] [%X{cart}] %x %L: %m%n", f"{WHEN} [ann lee] []  ?: hi",
      {"user": "ann lee", "message": "hi"}),
     ("%d %m (%F:%L)%n", f"{WHEN} a (b) c (B.java:7){TRACE}",
      {"message": "a (b) c" + TRACE, "file": "B.java", "line": 7}),
-    ("%d %c%n%p: %m%n", f"{WHEN} a.B\nINFO: hi", {"logger": "a.B", "level": "INFO", "message": "hi"}),
+    ("%d %c%n%p: %m%n", f"{WHEN} a.B\nINFO: hi",
+     {"logger": "a.B", "level": "INFO", "message": "hi"}),
     ("%d{UNIX_MILLIS}|%-5p%m%n", "1709647629250|INFO hi", {"level": "INFO", "message": "hi"}),
 ])
 def test_a_log4j_pattern_reads_what_it_would_write(app, pattern, text, fields):
@@ -111,7 +113,8 @@ def test_text_that_only_resembles_the_log4j_pattern_is_marked(app):
     lines = ["\tat a.B.c(B.java:1)", f"{WHEN} two words [main] a.B: hi", f"{WHEN} INFO [main"]
     events = app.transform(log4j(USUAL), "\n".join(lines))
     assert [event["message"] for event in events] == lines
-    assert {e["_error"] for e in events} == {f"parse.log4j: the text does not fit the pattern {USUAL}"}
+    for event in events:
+        assert event["_error"] == f"parse.log4j: the text does not fit the pattern {USUAL}"
 
 
 def labelled(app, name, pattern):

@@ -66,7 +66,8 @@ def test_a_repeated_hour_stays_in_order_across_many_batches(app):
 def test_nanoseconds_survive_a_script_that_reads_the_time(app):
     values = ['"2024-03-05T14:07:09,123456789Z"', "1709647629123456789", "1709647629.123456789",
               '"1709647629123456.789"']
-    steps = ':pipe(parse.json()):pipe(parse.time { field = "t" }):pipe(function(e) e.ms = e._time end)'
+    steps = """:pipe(parse.json()):pipe(parse.time { field = "t" })
+        :pipe(function(e) e.ms = e._time end)"""
     events = app.transform(steps, "".join(f'{{"t":{value}}}\n' for value in values))
     assert [event["@timestamp"] for event in events] == ["2024-03-05T14:07:09.123456789Z"] * 4
 
@@ -74,7 +75,8 @@ def test_nanoseconds_survive_a_script_that_reads_the_time(app):
 def test_other_languages_and_abbreviations_come_from_options(app):
     app.env["LC_ALL"] = "fr_FR.UTF-8"
     options = """format = "%d %b %Y %R %Z", abbreviations = { CST = "+08:00" }, months = {
-        "Jan", "Feb", { "Mär", "März" }, "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez" }"""
+        "Jan", "Feb", { "Mär", "März" }, "Apr", "Mai", "Jun",
+        "Jul", "Aug", "Sep", "Okt", "Nov", "Dez" }"""
     lines = ["05 März 2024 08:00 CST", "05 Oct 2024 08:00 UTC", "05 Okt 2024 08:00 IST"]
     assert times(app, options, lines) == [
         "2024-03-05T00:00:00.000Z",
@@ -90,7 +92,8 @@ def test_formats_are_tried_in_order(app):
 
 def test_a_column_can_be_the_time(app):
     step = """:pipe(parse.split {
-        names = { "at", "a" }, types = { at = "time" }, time_format = "dd.MM.yyyy", zone = "+01:00" })"""
+        names = { "at", "a" }, types = { at = "time" }, time_format = "dd.MM.yyyy",
+        zone = "+01:00" })"""
     assert app.transform(step, "05.03.2024,x\n") == [
         {"@timestamp": "2024-03-04T23:00:00.000Z", "a": "x"}
     ]
@@ -105,12 +108,15 @@ def test_lines_are_filed_unchanged_by_the_time_in_their_json_or_as_unknown(app):
             '{"start":{"time":null},"events":[{"time":"1709604000000"}]}',
             '{"start":{"time":"2024\\/03\\/05 01:00:00Z"}}',
         ],
-        "dt=Unknown": ['{"events":[]}', '{"start":{"time":"soon"}}', '{"start":{"time":1709659800123}'],
+        "dt=Unknown": [
+            '{"events":[]}', '{"start":{"time":"soon"}}', '{"start":{"time":1709659800123}'
+        ],
     }
     app.write("in.log", "".join(f"{prefix}{x}\n" for lines in expected.values() for x in lines))
     app.pipeline("""source.tail { paths = "in.log" }
         :pipe(parse.json_time { pointers = { "/start/time", "/events/0/time" } })
-        :to(sink.directory { path = "out/dt=%Y-%m-%d", zone = "Asia/Shanghai", format = format.text() })""")
+        :to(sink.directory {
+            path = "out/dt=%Y-%m-%d", zone = "Asia/Shanghai", format = format.text() })""")
     app.once()
     for folder, lines in expected.items():
         assert app.lines(f"out/{folder}") == [prefix + line for line in lines]

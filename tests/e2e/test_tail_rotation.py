@@ -225,7 +225,8 @@ def test_a_deleted_file_survives_a_reload_that_changes_the_source(app):
 
 
 def test_files_rotated_and_deleted_behind_a_stalled_output_are_all_read(app):
-    app.pipeline('source.tail { paths = "in/app.log" }:to(sink.stdout { format = format.text() })')
+    app.pipeline("""source.tail { paths = "in/app.log" }:to(sink.stdout {
+      format = format.text(), channel = { memory = "256KiB", disk = "256KiB" } })""")
     lines = []
     app.write("in/app.log", "")
     read_end, write_end = os.pipe()
@@ -237,5 +238,7 @@ def test_files_rotated_and_deleted_behind_a_stalled_output_are_all_read(app):
         app.append("in/app.log", text(more))
         (app / "in/app.log").unlink()
         app.write("in/app.log", "")
+    wait_for(lambda: source_status(app)["deleted_bytes"] >= 3 * len(text(more)), "the held bytes")
+    assert source_status(app)["lag"] >= 2 * len(text(more))
     with open(read_end) as output:
         assert [output.readline().rstrip("\n") for _ in lines] == lines

@@ -72,9 +72,10 @@ describe("runnel.re", function()
       ["has no such group"] = { re.gsub, "a", "a", "$1" },
       ["match limit was reached by the pattern"] = { re.match, ("a"):rep(60) .. "!", "^(a+)+$" },
     } do
-      assert.error_matches(function()
+      local _, raised = pcall(function()
         misuse[1](unpack(misuse, 2))
-      end, "re_spec.lua:%d+: runnel.re: .*" .. message)
+      end)
+      assert.matches("re_spec.lua:%d+: runnel.re: .*" .. message, raised)
     end
   end)
 end)

@@ -86,9 +86,10 @@ describe("runnel.time", function()
       ['no time zone "Europe/Atlantis"'] = { time.format, 0, "%Y", "Europe/Atlantis" },
       ["must be milliseconds"] = { time.format, 0 / 0 },
     } do
-      assert.error_matches(function()
+      local _, raised = pcall(function()
         misuse[1](unpack(misuse, 2))
-      end, "time_spec.lua:%d+: .*" .. message)
+      end)
+      assert.matches("time_spec.lua:%d+: .*" .. message, raised)
     end
   end)
 end)

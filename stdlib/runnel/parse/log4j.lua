@@ -42,11 +42,15 @@ local function time_shape(format)
   return table.concat(parts), fewest
 end
 
----In "%t:%C" the thread may hold colons, so the class must not: that is what says where the thread ends.
+---In "%t:%C" the thread may hold colons, so the class must not: that is what says where the thread ends. Likewise
+---in "%C.%M", a method holds no dot.
 ---@param items table
 ---@param i integer
 ---@return string  the character that word i may not hold, besides a space
 local function barred_from_word(items, i)
+  if items[i].name == "method" and items[i - 1] == "." then
+    return "."
+  end
   local follows_text = type(items[i - 1]) == "string" and items[i - 2] and items[i - 2].shape == "text"
   return follows_text and items[i - 1]:match "[^%w%s._$\128-\255]$" or "\n"
 end
@@ -75,7 +79,8 @@ local function dissector(items)
     elseif item.shape == "word" or item.shape == "number" then
       capture.without, capture.pad = " " .. barred_from_word(items, i), item.width
     elseif capture then
-      capture.empty, capture.at_least = true, item.width
+      -- Padding must not be taken for a literal that starts with a space.
+      capture.empty, capture.at_least = true, (items[i + 1] or ""):find "^ " and item.width or nil
       capture.without = (item.shape == "text" or i < #items) and "\n" or nil
     end
     dissect[i] = capture or item

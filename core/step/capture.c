@@ -27,7 +27,7 @@ static bool read_spec(struct capture *capture, const struct value *spec, char **
     if (absent != NULL && strlen(absent) > 1)
         return fail(error, "absent must be one character or none, not \"%s\"", absent);
     capture->absent_len = absent ? strlen(absent) : SIZE_MAX;
-    capture->absent_byte = absent ? absent[0] : '\0';
+    capture->absent_byte = (absent ? absent : "")[0];
     capture->trim = option_integer(spec, "trim");
     capture->unescape = option_integer(spec, "unescape");
     capture->append = option_integer(spec, "append");

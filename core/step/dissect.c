@@ -63,7 +63,8 @@ static void add_literal(struct dissector *dissector, struct arena *arena, struct
 static void finish_cut(struct cut *cut)
 {
     cut->to_end = cut->literal.len == 0;
-    stops_set(&cut->stops, 0, cut->to_end ? stops_get(&cut->stops, 1) : cut->literal.ptr[0]);
+    stops_set(&cut->stops, 0,
+              (char)(cut->to_end ? stops_get(&cut->stops, 1) : cut->literal.ptr[0]));
     cut->plain = !cut->to_end && cut->pad == 0 && cut->literal.len <= sizeof cut->head;
     size_t len = MIN(cut->literal.len, sizeof cut->head);
     memcpy(&cut->head, cut->literal.ptr, len);

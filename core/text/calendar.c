@@ -46,8 +46,8 @@ struct date date_from_days(int64_t days)
     while (first_day_of(year) > days)
         year--;
     int in_year = (int)(days - first_day_of(year));
-    int month = MIN(in_year / 29 + 1, 12);
-    while (days_before_month(year, month) > in_year)
+    int month = CLAMP(in_year / 29 + 1, 1, 12);
+    while (month > 1 && days_before_month(year, month) > in_year)
         month--;
     return (struct date){ year, month, in_year - days_before_month(year, month) + 1 };
 }

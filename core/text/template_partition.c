@@ -65,11 +65,13 @@ ALWAYS_INLINE struct value read_field(const struct field *field, struct field_hi
     if (field->is != FIELD_NAMED)
         return field_read(field, event, origin, &value) ? value
                                                         : (struct value){ .kind = VALUE_NULL };
-    const struct member *member = hint->index < event->count ? &event->fields[hint->index] : NULL;
-    if (member != NULL && member->name.text == hint->name.text &&
-        member->name.len == hint->name.len)
-        return member->value;
-    if ((member = members_find(event->fields, event->count, &field->name)) == NULL)
+    if (hint->index < event->count) {
+        const struct member *guess = &event->fields[hint->index];
+        if (guess->name.text == hint->name.text && guess->name.len == hint->name.len)
+            return guess->value;
+    }
+    const struct member *member = members_find(event->fields, event->count, &field->name);
+    if (member == NULL)
         return value;
     *hint = (struct field_hint){ (uint32_t)(member - event->fields), member->name };
     return member->value;

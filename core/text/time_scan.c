@@ -2,7 +2,7 @@
 
 static char peek(const struct time_parts *parts, size_t ahead)
 {
-    return (size_t)(parts->end - parts->at) > ahead ? parts->at[ahead] : '\0';
+    return (char)((size_t)(parts->end - parts->at) > ahead ? parts->at[ahead] : '\0');
 }
 
 static bool take(struct time_parts *parts, char byte)

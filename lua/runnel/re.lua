@@ -263,7 +263,7 @@ function Regex:gsub(text, replacement, most)
   local out, copied, count, next_match = {}, 0, 0, matches(self, text)
   while count < (most or math.huge) do
     local before, through = next_match()
-    if not before then
+    if not (before and through) then
       break
     end
     out[#out + 1] = text:sub(copied + 1, before)
@@ -290,7 +290,7 @@ function Regex:split(text, most)
   local pieces, taken, next_match = {}, 0, matches(self, text)
   while #pieces + 1 < (most or math.huge) do
     local before, through = next_match()
-    if not before then
+    if not (before and through) then
       break
     elseif through > before or (before > taken and before < #text) then
       pieces[#pieces + 1], taken = text:sub(taken + 1, before), through

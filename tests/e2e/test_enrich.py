@@ -7,7 +7,7 @@ import pytest
 
 RULES = """\
 # who runs where
-shop: web1 WEB2.example.net 10.0.0.1 2001:db8::1
+shop: web1\u00a0WEB2.example.net 10.0.0.1 2001:db8::1
 
   Big Bank :\tdb.bank.example   10.0.0.2,app.bank.example  # the old ones
 blog:db.blog.example
@@ -47,7 +47,7 @@ def test_the_customer_fields_and_default_can_be_changed(app):
     assert "c.conf:2 gives web1 to blog, in place of shop" in app.once().stderr
 
 
-@pytest.mark.parametrize("line", ["blog web2", ": web2", "blog: web*", "blog: web2\u00a0web3"])
+@pytest.mark.parametrize("line", ["blog web2", ": web2", "blog: web*", "blog: web2;web3"])
 def test_a_malformed_rule_is_refused_by_file_and_line(app, line):
     app.write("c.conf", f"shop: web1\n\n{line}\n")
     app.pipeline('source.stdin():pipe(enrich.customer { file = "c.conf" }):to(sink.null())')

@@ -54,6 +54,13 @@ def test_an_access_line_with_an_impossible_date_keeps_its_text(app):
     assert '"31/Apr/2024:15:07:09 +0100" is not a time' in event["_error"]
 
 
+def test_access_lines_that_ran_together_are_not_taken_for_one(app):
+    whole = START + '"GET /a HTTP/1.1" 200 1 "-" "curl"'
+    lines = [whole[:cut] + whole for cut in range(len("192.0.2.7 - ann ["), len(whole) + 1)]
+    events = app.transform(":pipe(parse.apache())", "\n".join(lines))
+    assert [event.get("message") for event in events] == lines
+
+
 def test_a_real_access_log_gives_its_known_totals(app):
     events = app.transform(":pipe(parse.apache())", real_log("access_5k.log").read_bytes())
     assert [event for event in events if "_error" in event] == []

@@ -62,18 +62,9 @@ static void rejecting_by_first_byte_never_changes_the_answer(void **state)
     const char *patterns[] = { "\\d{4}-", "",       "(?!ab)",        "(?i)AB",
                                "a?$",     "\\bb",   "(?<!x)b",       "\\s+|Caused",
                                "[^a]",    "(?=.b)", "(a)?(?(1)b|1)", "\xc3\xa9?a" };
-    const char *texts[] = { "2024-",
-                            "2",
-                            "a",
-                            "ab",
-                            "b",
-                            "1",
-                            "\tat",
-                            "\n",
-                            "Caused",
-                            "\xc3\xa9"
-                            "a",
-                            "\xff" };
+    const char *texts[] = {
+        "2024-", "2", "a", "ab", "b", "1", "\tat", "\n", "Caused", "éa", "\xff"
+    };
     for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++) {
         struct regex *regex = compiled(patterns[i], true);
         for (size_t j = 0; j < G_N_ELEMENTS(texts); j++) {

@@ -2,6 +2,7 @@
 local step = require "runnel.step"
 
 local MOST_REMEMBERED, LONGEST_HOST = 10000, 255
+local NO_BREAK_SPACE = "\194\160"
 
 ---@param host string
 ---@return string  in lower case, with no root dot
@@ -38,7 +39,7 @@ local function read_rules(path)
   end
   for line in (step.read_file(path):gsub("\r\n?", "\n") .. "\n"):gmatch "(.-)\n" do
     number = number + 1
-    line = (" " .. line):gsub("%s#.*", "")
+    line = (" " .. line):gsub(NO_BREAK_SPACE, " "):gsub("%s#.*", "")
     if line:find "%S" then
       local customer, hosts = split_rule(line)
       if not customer then

@@ -8,7 +8,7 @@ local QUOTE_OR_ESCAPE = '"\\'
 ---@return table attempt
 local function dissector(combined)
   local items = {
-    { name = "client" }, " ",
+    { name = "client", without = "\n" }, " ",
     { name = "ident", at_least = 1, absent = "-" }, " ",
     { name = "user", absent = "-", without = QUOTE_OR_ESCAPE }, " [",
     { type = "time", at_least = #"01/Jan/2000:00:00:00 +0000" }, '] "',
@@ -29,7 +29,7 @@ local function dissector(combined)
 end
 
 -- A request line that is not a method, a path and perhaps a protocol is kept whole, as it was logged.
-local COMMON = [=[^(?<client>\S++) (?<ident>\S++) (?<user>[^\n]+?) \[(?<time>[^\[\]]++)\] "]=]
+local COMMON = [=[^(?<client>\S++) (?<ident>\S++) (?<user>""|(?:[^"\\\[\n]|\\.)+?) \[(?<time>[^\[\]]++)\] "]=]
   .. [[(?:(?<method>[^ "\\]++) (?<path>(?:[^"\\]|\\.)+?) (?<protocol>HTTP/[^ "\\]*+)]]
   .. [[|(?<method>[A-Z]++) (?<path>/[^ "\\]*+)]]
   .. [[|(?<request>(?:[^"\\]++|\\.)*+))" (?<status>\d++|-) (?<bytes>\d++|-)]]

@@ -35,7 +35,7 @@ static uint64_t offset_of(const struct pass *pass, const char *place)
     return pass->offset + (uint64_t)(place - pass->base);
 }
 
-static struct event *add_event(struct pass *pass, struct span input)
+ALWAYS_INLINE struct event *add_event(struct pass *pass, struct span input)
 {
     struct event *event = batch_add(pass->batch);
     *event = pass->model;
@@ -89,7 +89,7 @@ static struct event *emit_held(struct pass *pass)
     return event;
 }
 
-static struct span readable(struct pass *pass, struct span line)
+ALWAYS_INLINE struct span readable(struct pass *pass, struct span line)
 {
     if (pass->encoding->name == NULL)
         return line;
@@ -97,7 +97,7 @@ static struct span readable(struct pass *pass, struct span line)
     return buffer_span(&pass->decoded);
 }
 
-static bool starts_event(struct pass *pass, struct span line)
+ALWAYS_INLINE bool starts_event(struct pass *pass, struct span line)
 {
     const struct framing *framing = pass->framing;
     if (framing->pattern == NULL)
@@ -110,7 +110,7 @@ static bool starts_event(struct pass *pass, struct span line)
     return (result == REGEX_MATCH) == (framing->joining == JOIN_UNTIL_START);
 }
 
-static bool ends_event(struct pass *pass, struct span line)
+ALWAYS_INLINE bool ends_event(struct pass *pass, struct span line)
 {
     struct span terminator = pass->framing->terminator;
     if (terminator.len == 0)
@@ -120,7 +120,7 @@ static bool ends_event(struct pass *pass, struct span line)
            memcmp(span_end(text) - terminator.len, terminator.ptr, terminator.len) == 0;
 }
 
-static void join_line(struct pass *pass, struct span line, bool had_return)
+ALWAYS_INLINE void join_line(struct pass *pass, struct span line, bool had_return)
 {
     const struct framing *framing = pass->framing;
     if (pass->held_lines > 0) {

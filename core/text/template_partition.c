@@ -168,11 +168,13 @@ void template_partition(const struct path_template *pattern, const struct batch 
                                    .origin = &batch->origin,
                                    .paths = paths,
                                    .path_numbers = g_hash_table_new(hash_path, g_str_equal) };
-    struct field_hint hints[TEMPLATE_MAX_FIELDS] = { 0 };
+    struct field_hint hints[TEMPLATE_MAX_FIELDS];
     struct value values[TEMPLATE_MAX_FIELDS];
     struct time_slot slot = { INT64_MAX, INT64_MIN, 0 };
     struct known_key key = { 0 };
     uint32_t field_count = pattern->field_count;
+    for (uint32_t i = 0; i < field_count; i++)
+        hints[i] = (struct field_hint){ 0, pattern->fields[i].name };
     for (uint32_t i = 0; i < batch->count; i++) {
         const struct event *event = &batch->events[i];
         if (event->time_ns < slot.from_ns || event->time_ns > slot.last_ns)

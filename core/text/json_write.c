@@ -10,7 +10,7 @@
 enum { SLICE = 4096, LONGEST_ESCAPE = 6 };
 
 /* Writes the special character at *at, and moves past it. */
-static char *put_special(char *out, const char **at, const char *end, size_t *repairs)
+ALWAYS_INLINE char *put_special(char *out, const char **at, const char *end, size_t *repairs)
 {
     static const char letters[128] = { ['"'] = '"',  ['\\'] = '\\', ['\n'] = 'n', ['\t'] = 't',
                                        ['\r'] = 'r', ['\b'] = 'b',  ['\f'] = 'f' };
@@ -34,30 +34,30 @@ static char *put_special(char *out, const char **at, const char *end, size_t *re
     return out;
 }
 
-/* Writes the characters that start before `stop`. Copies a whole vector first and looks after. */
+/* Writes the characters that start before `stop`. Copies two vectors first and looks after, so that
+ * most values take one pass whatever their length. */
 ALWAYS_INLINE char *put_characters(char *out, const char **from, const char *stop, const char *end,
                                    size_t *repairs)
 {
-    const char *at = *from;
-    while (at < stop) {
-        memcpy(out, at, SCAN_WIDTH);
-        size_t clean = scan_first(scan_json_special_or_high(at) | 1U << SCAN_WIDTH);
-        size_t left = (size_t)(stop - at);
+    enum { STRIDE = 2 * SCAN_WIDTH };
+    for (const char *at = *from;;) {
+        uint64_t special = scan_json_special_or_high(at) |
+                           scan_json_special_or_high(at + SCAN_WIDTH) << SCAN_WIDTH;
+        memcpy(out, at, STRIDE);
+        ptrdiff_t clean = __builtin_ctzll(special | UINT64_C(1) << STRIDE), left = stop - at;
         if (clean >= left) {
-            *from = stop;
-            return out + left;
+            *from = MAX(at, stop);
+            return out + MAX(left, 0);
         }
-        if (G_LIKELY(clean == SCAN_WIDTH)) {
-            at += SCAN_WIDTH;
-            out += SCAN_WIDTH;
+        if (G_LIKELY(special == 0)) {
+            at += STRIDE;
+            out += STRIDE;
         } else {
-            const char *special = at + clean;
-            out = put_special(out + clean, &special, end, repairs);
-            at = special;
+            const char *next = at + clean;
+            out = put_special(out + clean, &next, end, repairs);
+            at = next;
         }
     }
-    *from = at;
-    return out;
 }
 
 /* For text of at most SLICE bytes, with room reserved. */
@@ -67,6 +67,20 @@ ALWAYS_INLINE char *put_string(char *out, struct span text, size_t *repairs)
     const char *end = span_end(text);
     out = put_characters(out, &text.ptr, end, end, repairs);
     *out++ = '"';
+    return out;
+}
+
+/* Likewise. Nearly every name fits one vector and needs no escape. */
+ALWAYS_INLINE char *put_name(char *out, const struct name *name, size_t *repairs)
+{
+    *out++ = ',';
+    if (scan_first(scan_json_special_or_high(name->text) | 1U << SCAN_WIDTH) >= name->len) {
+        *out++ = '"';
+        memcpy(out, name->text, SCAN_WIDTH);
+        return mempcpy(out + name->len, "\":", 2);
+    }
+    out = put_string(out, name_span(name), repairs);
+    *out++ = ':';
     return out;
 }
 
@@ -100,12 +114,12 @@ size_t json_write_members(struct buffer *out, const struct member *members, uint
         const struct name *name = &members[i].name;
         const struct value *value = &members[i].value;
         size_t len = (size_t)name->len + value->len;
-        if (value->kind == VALUE_STRING && len <= SLICE) {
-            char *to = buffer_reserve(out, len * LONGEST_ESCAPE + sizeof ",\"\":\"\"");
-            *to++ = ',';
-            to = put_string(to, name_span(name), &repairs);
-            *to++ = ':';
-            buffer_advance_to(out, put_string(to, value_span(value), &repairs));
+        if (len <= SLICE && (value->kind == VALUE_STRING || value->kind == VALUE_INTEGER)) {
+            char *to = buffer_reserve(out, len * LONGEST_ESCAPE + LONGEST_NUMBER);
+            to = put_name(to, name, &repairs);
+            buffer_advance_to(out, value->kind == VALUE_STRING
+                                       ? put_string(to, value_span(value), &repairs)
+                                       : number_write_integer(to, value->integer));
         } else {
             buffer_add_byte(out, ',');
             repairs += json_write_string(out, name_span(name));

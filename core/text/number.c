@@ -3,18 +3,36 @@
 #include <math.h>
 #include <stdio.h>
 
+enum { HUNDRED_MILLION = 100000000 };
+
+/* Writes eight digits, or with `trim` only those that count. All are worked out at once, halving
+ * the groups within one word, because a loop's length would be guessed wrong for most numbers. */
+ALWAYS_INLINE char *write_group(char *out, uint64_t number, bool trim)
+{
+    uint64_t fours = number / 10000 | number % 10000 << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & UINT64_C(0x0000007F0000007F);
+    uint64_t pairs = hundreds | (fours - hundreds * 100) << 16;
+    uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000F000F000F000F);
+    uint64_t digits = tens | (pairs - tens * 10) << 8;
+    int zeros = trim ? __builtin_ctzll(digits | UINT64_C(1) << 56) / 8 : 0;
+    uint64_t text = GUINT64_TO_LE((digits + UINT64_C(0x3030303030303030)) >> 8 * zeros);
+    memcpy(out, &text, sizeof text);
+    return out + 8 - zeros;
+}
+
+static char *write_unsigned(char *out, uint64_t number)
+{
+    if (number < HUNDRED_MILLION)
+        return write_group(out, number, true);
+    out = write_unsigned(out, number / HUNDRED_MILLION);
+    return write_group(out, number % HUNDRED_MILLION, false);
+}
+
 char *number_write_integer(char *out, int64_t integer)
 {
-    uint64_t rest = integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer;
-    char digits[2 * LONGEST_NUMBER];
-    char *end = digits + LONGEST_NUMBER, *first = end;
-    do {
-        *--first = (char)('0' + rest % 10);
-    } while ((rest /= 10) != 0);
-    if (integer < 0)
-        *--first = '-';
-    memcpy(out, first, LONGEST_NUMBER);
-    return out + (end - first);
+    *out = '-';
+    return write_unsigned(out + (integer < 0),
+                          integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer);
 }
 
 /* Measurements mostly have a few decimals. Dividing two exact doubles rounds as strtod does, so

@@ -99,14 +99,15 @@ static void undo_call(struct script *script)
     set_handle(script, 0);
     *script->call.event = script->before;
     arena_rewind(&script->run->batch->arena, &script->arena_before);
+    script->epoch++;
     g_array_set_size(script->emitted, script->emitted_before);
     if (script->remembered)
         memory_undo_call(script->run->memory);
 }
 
-const struct value *call_get(const struct event *event, const struct name *name)
+const struct value *call_get(const struct event *event, const struct key *key)
 {
-    return event_get(event, name);
+    return event_get(event, &key->name);
 }
 
 /* The fields that the call began with are what undoes it, so they are copied before a change. */
@@ -116,7 +117,7 @@ static void protect_fields(struct script *script, struct event *event)
         event->room = 0;
 }
 
-ALWAYS_INLINE void put(struct script *script, struct event *event, const struct name *name,
+ALWAYS_INLINE void put(struct script *script, struct event *event, struct key *key,
                        const struct member *existing, struct value value)
 {
     struct arena *arena = script->builder.arena;
@@ -131,22 +132,26 @@ ALWAYS_INLINE void put(struct script *script, struct event *event, const struct 
     }
     if (event->room <= event->count)
         event_reserve(event, arena, SPARE_FIELDS);
-    event->fields[event->count++] = (struct member){ name_copy(arena, name), value };
+    if (key->copy_epoch != script->epoch) {
+        key->copy = arena_text(arena, name_span(&key->name));
+        key->copy_epoch = script->epoch;
+    }
+    event->fields[event->count++] =
+        (struct member){ { key->copy, key->name.len, key->name.hash }, value };
 }
 
-void call_set(struct call *call, struct event *event, const struct name *name,
-              const struct value *value)
+void call_set(struct call *call, struct event *event, struct key *key, const struct value *value)
 {
-    put(script_of(call), event, name, members_find(event->fields, event->count, name), *value);
+    put(script_of(call), event, key, members_find(event->fields, event->count, &key->name), *value);
 }
 
-bool call_set_string(struct call *call, struct event *event, const struct name *name,
-                     const char *text, size_t len)
+bool call_set_string(struct call *call, struct event *event, struct key *key, const char *text,
+                     size_t len)
 {
     struct builder *builder = call->builder;
     if (builder->arena->bytes + len > builder->limit)
         return false;
-    put(script_of(call), event, name, members_find(event->fields, event->count, name),
+    put(script_of(call), event, key, members_find(event->fields, event->count, &key->name),
         value_string((struct span){ arena_text(builder->arena, (struct span){ text, len }), len }));
     return true;
 }
@@ -162,20 +167,20 @@ void call_number(struct value *value, double number, const struct value *replace
         *value = value_float(number);
 }
 
-void call_set_number(struct call *call, struct event *event, const struct name *name, double number)
+void call_set_number(struct call *call, struct event *event, struct key *key, double number)
 {
-    const struct member *existing = members_find(event->fields, event->count, name);
+    const struct member *existing = members_find(event->fields, event->count, &key->name);
     struct value value;
     call_number(&value, number, existing ? &existing->value : NULL);
-    put(script_of(call), event, name, existing, value);
+    put(script_of(call), event, key, existing, value);
 }
 
-void call_remove(struct call *call, struct event *event, const struct name *name)
+void call_remove(struct call *call, struct event *event, struct key *key)
 {
-    if (event_get(event, name) == NULL)
+    if (event_get(event, &key->name) == NULL)
         return;
     protect_fields(script_of(call), event);
-    event_remove(event, call->builder->arena, name);
+    event_remove(event, call->builder->arena, &key->name);
 }
 
 double call_time_ms(const struct event *event)
@@ -281,6 +286,7 @@ bool script_run(struct script *script, struct script_run *run)
     script->builder.arena = &run->batch->arena;
     script->batch_limit = run->batch->arena.bytes + BATCH_GROWTH_BYTES;
     script->next = script->kept = 0;
+    script->epoch++;
 
     for (uint32_t retried = UINT32_MAX; script->next < run->batch->count;) {
         lua_settop(lua, 0);

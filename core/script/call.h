@@ -20,19 +20,24 @@ struct call {
     struct builder *builder; /* in the event's batch */
 };
 
+/* A field's name as Lua caches it. */
+struct key {
+    struct name name; /* points into a Lua string, which is not padded */
+    const char *copy; /* in the batch, as long as `copy_epoch` is the script's */
+    uint64_t copy_epoch;
+};
+
 /* Moves to the next event of the batch. False at its end. */
 bool call_begin(struct call *call);
 void call_end(struct call *call, bool keep);
 
-/* `event` is call->event or a draft. Names need not be padded, and are copied. */
-const struct value *call_get(const struct event *event, const struct name *name);
-void call_set(struct call *call, struct event *event, const struct name *name,
-              const struct value *value);
-bool call_set_string(struct call *call, struct event *event, const struct name *name,
-                     const char *text, size_t len);
-void call_set_number(struct call *call, struct event *event, const struct name *name,
-                     double number);
-void call_remove(struct call *call, struct event *event, const struct name *name);
+/* `event` is call->event or a draft. */
+const struct value *call_get(const struct event *event, const struct key *key);
+void call_set(struct call *call, struct event *event, struct key *key, const struct value *value);
+bool call_set_string(struct call *call, struct event *event, struct key *key, const char *text,
+                     size_t len);
+void call_set_number(struct call *call, struct event *event, struct key *key, double number);
+void call_remove(struct call *call, struct event *event, struct key *key);
 
 /* A Lua number becomes an integer if it is whole, unless it replaces a float. If it equals the
  * value that it replaces, which may be NULL, that value stays exactly as it was written. */

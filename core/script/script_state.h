@@ -24,6 +24,7 @@ struct script {
     struct builder builder;
     uint32_t next, kept;
     uintptr_t calls;
+    uint64_t epoch;  /* rises when what was copied into the batch may be gone */
     GArray *emitted; /* of struct emitted */
     size_t batch_limit;
 

@@ -3,6 +3,7 @@
 #include "text/json.h"
 
 #include "base/error.h"
+#include "text/json_marks.h"
 #include "text/number.h"
 #include "text/scan.h"
 #include "text/utf8.h"
@@ -22,7 +23,8 @@ struct json_pointers {
 };
 
 struct reader {
-    const char *end;
+    const char *start, *end;
+    const uint16_t *mark; /* the next in the text's struct json_marks */
     const char *failed_at, *reason;
     struct arena *arena;
     struct buffer open; /* the items and members of containers not yet closed */
@@ -118,22 +120,32 @@ static const char *find_closing_quote(struct reader *reader, const char *at, boo
     return stop(reader, at, NULL);
 }
 
-/* `at` is the opening quote. Most strings close within the first vector. */
+/* For a string that has escapes, or that the marks do not show. */
+static const char *search_string(struct reader *reader, const char *at, bool decode,
+                                 struct span *text)
+{
+    bool escaped = false;
+    const char *close = find_closing_quote(reader, at + 1, &escaped);
+    if (close == NULL)
+        return NULL;
+    while (*reader->mark <= close - reader->start && reader->mark[0] != reader->mark[1])
+        reader->mark++;
+    *text = span_between(at + 1, close);
+    if (escaped && decode)
+        *text = unescape(reader->arena, *text);
+    return close + 1;
+}
+
+/* `at` is the opening quote. */
 ALWAYS_INLINE const char *read_string(struct reader *reader, const char *at, bool decode,
                                       struct span *text)
 {
-    const char *start = at + 1;
-    const char *close = start + scan_first(scan_json_special(start) | 1U << SCAN_WIDTH);
-    if (G_LIKELY(peek(reader, close) == '"')) {
-        *text = span_between(start, close);
-        return close + 1;
-    }
-    bool escaped = false;
-    if ((close = find_closing_quote(reader, close, &escaped)) == NULL)
-        return NULL;
-    *text = span_between(start, close);
-    if (escaped && decode)
-        *text = unescape(reader->arena, *text);
+    const uint16_t *mark = reader->mark;
+    const char *close = reader->start + mark[1];
+    if (G_UNLIKELY(reader->start + mark[0] != at || close == at || peek(reader, close) != '"'))
+        return search_string(reader, at, decode, text);
+    reader->mark += 2;
+    *text = span_between(at + 1, close);
     return close + 1;
 }
 
@@ -325,7 +337,11 @@ static bool finish(struct reader *reader, struct span text, const char *at,
 bool json_read(struct span text, struct arena *arena, struct value *value,
                struct json_failure *failure)
 {
-    struct reader reader = { .end = span_end(text), .arena = arena };
+    struct json_marks marks;
+    json_marks_find(&marks, text);
+    struct reader reader = {
+        .start = text.ptr, .end = span_end(text), .mark = marks.at, .arena = arena
+    };
     buffer_reserve(&reader.open, 28 * sizeof(struct member));
     const char *at = read_value(&reader, skip_space(&reader, text.ptr), true, 0, value);
     buffer_free(&reader.open);
@@ -336,9 +352,14 @@ bool json_pick(struct span text, const struct json_pointers *pointers, struct sp
                struct json_failure *failure)
 {
     struct arena keys = { 0 };
-    struct reader reader = {
-        .end = span_end(text), .arena = &keys, .pointers = pointers, .found = found
-    };
+    struct json_marks marks;
+    json_marks_find(&marks, text);
+    struct reader reader = { .start = text.ptr,
+                             .end = span_end(text),
+                             .mark = marks.at,
+                             .arena = &keys,
+                             .pointers = pointers,
+                             .found = found };
     for (uint32_t i = 0; i < pointers->count; i++)
         found[i] = (struct span){ 0 };
     uint32_t all = (uint32_t)((UINT64_C(1) << pointers->count) - 1);

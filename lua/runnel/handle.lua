@@ -15,7 +15,7 @@ handle.call = call
 local STRING, ARRAY = C.VALUE_STRING, C.VALUE_ARRAY
 local NO_TEXT, CONSUMED = C.EVENT_NO_TEXT, C.EVENT_CONSUMED
 local to_string, type, read, band, bor = ffi.string, type, value.read, bit.band, bit.bor
-local new_name, handle_type = ffi.typeof "struct name", ffi.typeof "struct runnel_event *"
+local new_key, handle_type = ffi.typeof "struct key", ffi.typeof "struct runnel_event *"
 ---@type any
 local scratch = ffi.new "struct value"
 
@@ -34,7 +34,7 @@ local function add_name(key)
     end
     name_count = 0
   end
-  local name = new_name(key, #key, C.script_hash_name(key, #key))
+  local name = new_key { { key, #key, C.script_hash_name(key, #key) } }
   names[key], name_count = name, name_count + 1
   return name
 end

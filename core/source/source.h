@@ -64,6 +64,8 @@ struct source {
     atomic_bool surveyed;     /* it has looked for every input that its rows name */
     atomic_bool input_lost;   /* and one is gone that may have been read past its saved position */
     atomic_uint unreadable;   /* inputs that it has to leave unread, each with an error logged */
+    /* Inputs that have unread bytes and have not yet given a batch in this process. */
+    atomic_uint unheard;
     atomic_ullong bytes_read; /* for the progress bar */
     atomic_ullong bytes_left; /* as far as known */
 };

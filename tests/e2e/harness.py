@@ -18,7 +18,7 @@ PATIENCE = int(os.environ.get("RUNNEL_PATIENCE", 60))  # seconds; only a failing
 # One line, so that line N of a test's pipeline is line N of the file.
 PRELUDE = "".join(
     f'local {name} = require "runnel.{name}"; '
-    for name in ("source", "sink", "parse", "enrich", "format")
+    for name in ("source", "sink", "parse", "enrich", "transform", "format")
 )
 
 
@@ -66,7 +66,7 @@ class App:
         return self.write(name, content, "ab")
 
     def pipeline(self, code):
-        """Saves pipeline.lua, with source, sink, parse, enrich and format already required."""
+        """Saves pipeline.lua, with the modules of PRELUDE already required."""
         self.write(".new", PRELUDE + code).rename(self / "pipeline.lua")
 
     def cli(self, *arguments, status=0, stdin=b""):

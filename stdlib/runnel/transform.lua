@@ -1,0 +1,2 @@
+---Steps that change, filter or summarise events.
+return {}

@@ -30,8 +30,8 @@ void script_json_encode(struct call *call, const struct value *value, struct spa
 /* `runnel.state`; only during a call. */
 const struct value *script_recall(struct call *call, const char *table, const char *key,
                                   size_t key_len);
-/* NULL deletes. Returns how many other keys were forgotten to make room. */
-uint32_t script_remember(struct call *call, const char *table, const char *key, size_t key_len,
+/* NULL deletes. Returns how many other keys were forgotten to make room, or -1 if refused. */
+int32_t script_remember(struct call *call, const char *table, const char *key, size_t key_len,
                          const struct value *value, size_t max_keys, size_t max_bytes);
 const struct value *script_remembered_keys(struct call *call, const char *table);
 

@@ -73,7 +73,7 @@ const struct value *script_recall(struct call *call, const char *table, const ch
     return boxed(arena, unpack_value(&(struct unpacker){ .rest = buffer_span(packed) }, arena));
 }
 
-uint32_t script_remember(struct call *call, const char *table, const char *key, size_t key_len,
+int32_t script_remember(struct call *call, const char *table, const char *key, size_t key_len,
                          const struct value *value, size_t max_keys, size_t max_bytes)
 {
     struct script *script = script_of(call);
@@ -83,7 +83,7 @@ uint32_t script_remember(struct call *call, const char *table, const char *key, 
     struct buffer *packed = scratch_text(call);
     if (value != NULL)
         pack_value(packed, value);
-    return (uint32_t)memory_set(script->run->memory, span_of(table), (struct span){ key, key_len },
+    return (int32_t)memory_set(script->run->memory, span_of(table), (struct span){ key, key_len },
                                 buffer_span(packed), (struct memory_limits){ max_keys, max_bytes });
 }
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "format/format.h"
+#include "sink/finish.h"
 
 #include <inttypes.h>
 
@@ -55,16 +56,21 @@ bool courier_can_deliver(const struct courier *courier)
            prepared_for_sink(courier, channel->hand ? channel->hand : channel->memory.head->data);
 }
 
+/* An earlier sink of this name may have left local files, whatever stands in its place now. */
 static void open_sink(struct courier *courier)
 {
     struct sink *sink = courier->sink;
+    struct sink_setting setting = courier->setting;
+    setting.input_repeats &= sink != NULL;
     char *error = NULL;
     courier->delivering = true;
     pthread_mutex_unlock(&courier->lock);
-    bool ok = sink->ops->open == NULL || sink->ops->open(sink, &courier->setting, &error);
+    bool ok = finish_recover(&setting, &error) &&
+              (sink == NULL || sink->ops->open == NULL || sink->ops->open(sink, &setting, &error));
     pthread_mutex_lock(&courier->lock);
     courier->delivering = false;
-    courier->opened = ok;
+    courier->recovered = ok;
+    courier->opened = ok && sink != NULL;
     if (!ok) {
         retry_fail(&courier->delivery, courier->place, error);
         return;
@@ -138,7 +144,7 @@ static void start_over(struct courier *courier)
     ledger_free(&courier->letters);
     channel_rewind(&courier->channel);
     courier->channel.through_disk = true;
-    courier->opened = courier->finished = false;
+    courier->recovered = courier->opened = courier->finished = false;
     courier->stage = CUT_RESTING;
 }
 
@@ -160,14 +166,14 @@ static void change_sink(struct courier *courier)
         g_free(courier->place);
         courier->place = g_strconcat("sink ", courier->sink->name, NULL);
     }
-    courier->opened = courier->finished = courier->replacing = false;
+    courier->recovered = courier->opened = courier->finished = courier->replacing = false;
     retry_succeed(&courier->delivery, NULL);
 }
 
 /* Does one thing and returns 0, or returns when there may be something to do. */
 static int64_t work_once(struct courier *courier)
 {
-    bool must_open = courier->begun && courier->sink && !courier->opened && !courier->stopping;
+    bool must_open = courier->begun && !courier->recovered && !courier->stopping;
     bool has_work = must_open || courier_can_deliver(courier);
     if (courier->stage == CUT_FAILED && !courier_exposed(courier) && !courier->syncing)
         start_over(courier);
@@ -310,7 +316,7 @@ struct courier_report courier_report(struct courier *courier)
         .has_sink = has_sink(courier),
         .unpublished = courier->unpublished.length > 0,
     };
-    report.settled = !report.has_sink || (report.waiting == 0 && courier->opened);
+    report.settled = courier->recovered && (!report.has_sink || report.waiting == 0);
     const struct retry *troubles[] = { &courier->spilling, &courier->publishing,
                                        &courier->delivery };
     for (size_t i = 0; i < G_N_ELEMENTS(troubles); i++) {

@@ -45,7 +45,7 @@ struct courier_report {
     uint64_t waiting, memory_bytes, disk_bytes;
     bool has_sink;
     bool unpublished;
-    bool settled; /* nothing is waiting, and the sink is open */
+    bool settled; /* recovery is done, and the sink has taken everything */
     int64_t failing_ms;
     char error[512]; /* the present trouble, or empty */
 };

@@ -120,6 +120,13 @@ static char *do_chore(struct courier *courier, bool (*chore)(struct sink_cut *, 
     return error;
 }
 
+static void count_lost(struct courier *courier, uint64_t lost)
+{
+    courier->channel.outcomes.delivered -= lost;
+    courier->channel.outcomes.lost += lost;
+    courier->channel.cursor_moved |= lost > 0;
+}
+
 void *courier_syncer(void *argument)
 {
     struct courier *courier = argument;
@@ -140,7 +147,9 @@ void *courier_syncer(void *argument)
             if (error != NULL) {
                 retry_fail(&courier->publishing, courier->place, error);
             } else {
-                drop_cut(g_queue_pop_head(&courier->unpublished));
+                struct sink_cut *published = g_queue_pop_head(&courier->unpublished);
+                count_lost(courier, published->lost);
+                drop_cut(published);
                 retry_succeed(&courier->publishing, courier->place);
             }
         }
@@ -212,7 +221,7 @@ void courier_committed(struct courier *courier)
     HOLD(&courier->lock);
     if (courier->stage != CUT_COLLECTED)
         return;
-    bool proved_sound = !courier->cut.late && courier->cut.delivered > courier->delivered;
+    bool proved_sound = !courier->cut.late && courier->cut.delivered != courier->delivered;
     if (proved_sound && courier->channel.through_disk) {
         courier->channel.through_disk = false;
         retry_succeed(&courier->delivery, courier->place);

@@ -27,7 +27,7 @@ struct courier {
 
     struct sink *sink, *next_sink;
     char *place;
-    bool begun, opened, replacing;
+    bool begun, recovered, opened, replacing;
     bool finished; /* the sink has made its last cut */
     bool stopping;
     bool delivering, syncing; /* the thread is inside the sink, without the lock */

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 enum { CLOSE_WHEN_IDLE_MS = 30000, MOST_SIBLINGS = 10000 };
 
@@ -42,12 +43,28 @@ static char *sibling_path(const char *path, unsigned number)
                        : g_strdup_printf("%.*s.%u%s", (int)(dot - path), path, number, dot);
 }
 
+/* Pipes, terminals and the like can block for as long as their reader does. The memory devices,
+ * such as /dev/null, cannot. */
+static bool can_block(const char *path)
+{
+    enum { MEMORY_DEVICES = 1 };
+    struct stat facts;
+    return stat(path, &facts) == 0 &&
+           (S_ISFIFO(facts.st_mode) ||
+            (S_ISCHR(facts.st_mode) && major(facts.st_rdev) != MEMORY_DEVICES));
+}
+
 static bool open_path(struct output *output, struct file_facts *facts, char **error)
 {
     const char *path = output->row.path;
     g_autofree char *directory = g_path_get_dirname(path);
     output->device = fs_facts(path, facts) && !S_ISREG(facts->mode);
-    int mode = output->device ? O_WRONLY | O_NONBLOCK | O_NOCTTY : O_RDWR | O_CREAT;
+    if (output->device && can_block(path)) {
+        errno = EINVAL;
+        return fail(error, "%s is a pipe or terminal; to write to one, name it without escapes, "
+                    "and make it before the pipeline starts", path);
+    }
+    int mode = output->device ? O_WRONLY : O_RDWR | O_CREAT;
     if (!fs_make_directories(directory, 0777) ||
         (output->fd = open(path, mode | O_APPEND | O_CLOEXEC, 0666)) < 0 ||
         !fs_facts_of(output->fd, facts))
@@ -100,7 +117,7 @@ static bool still_ours(struct writer *writer, G_GNUC_UNUSED const char *path, st
         return false;
     if (facts.size > row->length && !row->shared && !output->torn) {
         g_autofree char *error = NULL;
-        row->shared = true;
+        row->shared = output->unsaved = true; /* an older cut may yet commit the old row */
         if (!output_register(output, &writer->setting, &error))
             log_warning("%s", error);
     }
@@ -113,6 +130,11 @@ struct sink *file_sink_new(const struct value *options, char **error)
     struct writer *writer = writer_new(options, error);
     if (writer == NULL)
         return NULL;
+    g_autofree char *path = writer->base.ops->sample_path(&writer->base);
+    if (template_is_constant(writer->pattern) && can_block(path)) {
+        sink_free(&writer->base);
+        return stream_sink_new(path, options, error);
+    }
     writer->open_output = open_named;
     writer->still_usable = still_ours;
     writer->roll.idle_ms = CLOSE_WHEN_IDLE_MS;

@@ -119,6 +119,7 @@ bool finish_publish(struct sink_cut *base, char **error)
                 return fail_errno(error, "cannot publish %s", row->final_path);
             log_error("%s was removed before it could be published, with %" PRIu64 " events in it",
                       row->path, output->events);
+            base->lost += output->events;
         }
         cut->published = MAX(cut->published, i + 1);
         g_hash_table_add(directories, g_path_get_dirname(row->path));
@@ -130,22 +131,6 @@ bool finish_publish(struct sink_cut *base, char **error)
 static bool cut_file(int fd, uint64_t length)
 {
     return ftruncate(fd, (off_t)length) == 0 && fdatasync(fd) == 0;
-}
-
-/* A hidden file that is gone has been published. On failure errno says why. */
-static bool recover_hidden(const struct output_row *row)
-{
-    AUTO_FD fd = open(row->path, O_WRONLY | O_CLOEXEC);
-    struct file_facts facts;
-    if (fd < 0 || !fs_facts_of(fd, &facts))
-        return errno == ENOENT || errno == ENOTDIR;
-    if (facts.size < row->length) {
-        log_error("%s is shorter than when it was synced, so it stays unpublished", row->path);
-        return true;
-    }
-    g_autofree char *directory = g_path_get_dirname(row->path);
-    return cut_file(fd, row->length) && publish_file(row) &&
-           (fs_sync_path(directory) || errno == EACCES);
 }
 
 /* The length of the file without a torn last line, and no less than `least`. */
@@ -162,6 +147,24 @@ static uint64_t whole_lines_length(int fd, uint64_t size, uint64_t least)
             return size + (uint64_t)(newline + 1 - chunk);
     }
     return size;
+}
+
+/* A hidden file that is gone has been published. On failure errno says why. */
+static bool recover_hidden(struct output_row *row, bool row_is_old)
+{
+    AUTO_FD fd = open(row->path, O_RDWR | O_CLOEXEC);
+    struct file_facts facts;
+    if (fd < 0 || !fs_facts_of(fd, &facts))
+        return errno == ENOENT || errno == ENOTDIR;
+    if (facts.size < row->length) {
+        log_error("%s is shorter than when it was synced, so it stays unpublished", row->path);
+        return true;
+    }
+    if (row_is_old && row->lines)
+        row->length = whole_lines_length(fd, facts.size, row->length);
+    g_autofree char *directory = g_path_get_dirname(row->path);
+    return cut_file(fd, row->length) && publish_file(row) &&
+           (fs_sync_path(directory) || errno == EACCES);
 }
 
 /* Device numbers may change when a machine restarts; the inode and its birth do not. */
@@ -185,16 +188,20 @@ static bool recover_named(const struct output_row *row, bool input_repeats)
     AUTO_FD fd = open_named(row, &facts);
     if (fd < 0 && errno != ENOENT)
         return false;
-    if (fd >= 0 && facts.size <= row->length)
+    if (fd >= 0 && facts.size == row->length)
         return true;
     /* Only our own plain lines are worth keeping: a torn block would spoil all that follows it. */
-    if (fd >= 0 && !row->shared && (input_repeats || !row->lines))
+    bool ours = fd >= 0 && facts.size > row->length && !row->shared;
+    if (ours && (input_repeats || !row->lines)) {
+        log_info("cutting the last %" PRIu64 " bytes off %s, which no checkpoint covers",
+                 facts.size - row->length, row->path);
         return cut_file(fd, row->length);
+    }
     log_warning("%s may get some events twice after the unclean stop, because %s", row->path,
-                fd < 0        ? "it has been moved away"
+                fd < 0 || facts.size < row->length ? "it has been moved away or emptied"
                 : row->shared ? "another program writes to it too"
                               : "its last lines are kept in case their input cannot be read again");
-    return fd < 0 || row->shared || cut_file(fd, whole_lines_length(fd, facts.size, row->length));
+    return !ours || cut_file(fd, whole_lines_length(fd, facts.size, row->length));
 }
 
 bool finish_recover(const struct sink_setting *setting, char **error)
@@ -204,8 +211,8 @@ bool finish_recover(const struct sink_setting *setting, char **error)
         return false;
     AUTO_LEDGER ledger = { 0 };
     for (guint i = 0; i < rows->len; i++) {
-        const struct output_row *row = &g_array_index(rows, struct output_row, i);
-        if (row->final_path ? recover_hidden(row) : recover_named(row, setting->input_repeats))
+        struct output_row *row = &g_array_index(rows, struct output_row, i);
+        if (row->final_path ? recover_hidden(row, store_restored(setting->store)) : recover_named(row, setting->input_repeats))
             output_row_delete(row, setting->owner, &ledger);
         else if (row->final_path == NULL)
             return fail_errno(error, "cannot recover %s", row->path);

@@ -20,7 +20,7 @@ struct output_row {
 struct output {
     struct output_row row;
     int fd;
-    bool device; /* a pipe, terminal or the like: nothing to sync or recover */
+    bool device; /* such as /dev/null: nothing to sync or recover */
     GBytes *header;
     uint64_t events;
 

@@ -2,8 +2,8 @@
  *
  * `deliver` hands a sink some events. A sink with no `cut` has them safe when it returns. One with
  * a `cut` may leave them unsynced: at each checkpoint the engine has it `cut` (note in rows how far
- * its output goes), `sync` that much, and, once the rows are committed, `publish` it. `open` takes
- * the output back to the committed rows, so a crash or a failed sync only repeats work.
+ * its output goes), `sync` that much, and, once the rows are committed, `publish` it. Before `open`,
+ * local outputs are taken back to the committed rows, so a crash or a failed sync only repeats work.
  *
  * `prepare` runs on workers. `open`, `deliver`, `cut` and `close` run on the sink's own thread;
  * `sync` and `publish` on a second one, beside them. */
@@ -35,6 +35,7 @@ struct sink;
 
 struct sink_cut {
     void (*free)(struct sink_cut *cut);
+    uint64_t lost; /* set by `publish`: events that were counted as delivered, and are gone */
 };
 
 struct sink_ops {
@@ -50,6 +51,9 @@ struct sink_ops {
     bool (*publish)(struct sink_cut *cut, char **error);
     void (*close)(struct sink *sink); /* forgets what was not committed; `open` may follow */
 
+    /* Optional: appends the file or folder that an event goes to. */
+    void (*path_of)(const struct sink *sink, const struct event *event, const struct origin *origin,
+                    struct buffer *path);
     /* Optional: a path like those it writes, to g_free. */
     char *(*sample_path)(const struct sink *sink);
     void (*free)(struct sink *sink);
@@ -82,4 +86,6 @@ struct format *sink_format_new(const struct value *options, char **error);
 struct sink *file_sink_new(const struct value *options, char **error);
 struct sink *directory_sink_new(const struct value *options, char **error);
 struct sink *stdout_sink_new(const struct value *options, char **error);
+/* For a pipe or terminal at `path`, or standard output if that is NULL. */
+struct sink *stream_sink_new(const char *path, const struct value *options, char **error);
 struct sink *null_sink_new(const struct value *options, char **error);

@@ -85,7 +85,7 @@ static struct output *output_for(struct writer *writer, const char *path, GBytes
 {
     struct output *output = g_hash_table_lookup(writer->open, path);
     if (output != NULL && same_header(output->header, header) &&
-        (writer->still_usable == NULL || writer->still_usable(writer, path, output)))
+        writer->still_usable(writer, path, output))
         return output;
     const char *to_close = output != NULL ? path
                            : g_hash_table_size(writer->open) >= writer->max_open
@@ -236,7 +236,7 @@ static struct sink_cut *cut(struct sink *sink, bool last, struct ledger *ledger,
     GHashTableIter outputs;
     g_hash_table_iter_init(&outputs, writer->open);
     for (void *path, *output; g_hash_table_iter_next(&outputs, &path, &output);) {
-        if (last || is_due(&writer->roll, output, now_ms)) {
+        if (last || is_due(&writer->roll, output, now_ms) || !writer->still_usable(writer, path, output)) {
             g_hash_table_iter_steal(&outputs);
             put_away(writer, output);
             g_free(path);
@@ -255,13 +255,13 @@ static struct sink_cut *cut(struct sink *sink, bool last, struct ledger *ledger,
     return NULL;
 }
 
-static bool open_writer(struct sink *sink, const struct sink_setting *setting, char **error)
+static bool open_writer(struct sink *sink, const struct sink_setting *setting, G_GNUC_UNUSED char **error)
 {
     struct writer *writer = (struct writer *)sink;
     writer->setting = *setting;
     /* A cut holds a second descriptor for each output, and tailed files need theirs. */
     writer->max_open = MIN(writer->max_open, fs_descriptor_limit() / 8);
-    return finish_recover(setting, error);
+    return true;
 }
 
 static void close_writer(struct sink *sink)
@@ -273,11 +273,17 @@ static void close_writer(struct sink *sink)
     writer->pending_bytes = 0;
 }
 
+static void path_of(const struct sink *sink, const struct event *event, const struct origin *origin,
+                    struct buffer *path)
+{
+    template_expand(((const struct writer *)sink)->pattern, event, origin, path);
+}
+
 static char *sample_path(const struct sink *sink)
 {
     const struct writer *writer = (const struct writer *)sink;
     struct buffer path = { 0 };
-    template_expand(writer->pattern, &(struct event){ .raw = "", .time_ns = clock_wall_ns() },
+    path_of(sink, &(struct event){ .raw = "", .time_ns = clock_wall_ns() },
                     &(struct origin){ 0 }, &path);
     if (writer->prefix != NULL)
         buffer_printf(&path, "/%s-0%s", writer->prefix, writer_extension(writer));
@@ -317,6 +323,7 @@ struct writer *writer_new(const struct value *options, char **error)
         .sync = finish_sync,
         .publish = finish_publish,
         .close = close_writer,
+        .path_of = path_of,
         .sample_path = sample_path,
         .free = release,
     };

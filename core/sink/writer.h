@@ -16,7 +16,7 @@ struct writer {
     /* Gives the output, whose header is set, its row and descriptor. On failure errno says why. */
     bool (*open_output)(struct writer *writer, const char *path, struct output *output,
                         char **error);
-    /* Optional: false if the output must be closed and its path opened again. */
+    /* False if the output must be closed and its path opened again. */
     bool (*still_usable)(struct writer *writer, const char *path, struct output *output);
     struct roll roll;
     char *prefix; /* of the names that it makes up, if it does */

@@ -3,6 +3,9 @@
 #include "base/pack.h"
 #include "base/thread.h"
 
+/* What a batch may leave to be undone, and about what each change costs besides its bytes. */
+enum { MOST_UNDO_BYTES = 128 << 20, UNDO_OVERHEAD = 200 };
+
 struct table {
     GQueue by_age; /* of entries that have a value */
     size_t bytes;
@@ -34,6 +37,7 @@ struct memory {
     struct buffer probe;
     uint64_t clock, call;
     guint call_start;
+    size_t undo_bytes, undo_bytes_at_call;
     bool frozen;
 };
 
@@ -107,10 +111,13 @@ static void change(struct memory *memory, struct entry *entry, GBytes *value)
 {
     struct undo undo = { .entry = entry, .written = entry->written };
     undo.value = exchange(entry, value, ++memory->clock);
-    if (entry->undoable_in_call == memory->call)
+    if (entry->undoable_in_call == memory->call) {
         g_bytes_unref(undo.value);
-    else
+    } else {
         g_array_append_val(memory->undos, undo);
+        memory->undo_bytes += UNDO_OVERHEAD + entry->row_key.len;
+        memory->undo_bytes += undo.value ? g_bytes_get_size(undo.value) : 0;
+    }
     entry->undoable_in_call = memory->call;
     g_hash_table_add(memory->changed, entry);
 }
@@ -120,6 +127,10 @@ static void undo_back_to(struct memory *memory, guint count)
     for (guint i = memory->undos->len; i > count; i--) {
         struct undo *undo = &g_array_index(memory->undos, struct undo, i - 1);
         undo->value = exchange(undo->entry, undo->value, undo->written);
+        if (undo->written == 0) { /* That change made the entry. */
+            g_hash_table_remove(memory->changed, undo->entry);
+            g_hash_table_remove(memory->entries, undo->entry);
+        }
     }
     g_array_set_size(memory->undos, count);
     memory->call++;
@@ -140,7 +151,7 @@ static int compare_age(const void *a, const void *b, G_GNUC_UNUSED void *unused)
     return ((const struct entry *)a)->written < ((const struct entry *)b)->written ? -1 : 1;
 }
 
-struct memory *memory_load(struct store *store, char **error)
+struct memory *memory_new(void)
 {
     struct memory *memory = g_new0(struct memory, 1);
     pthread_mutex_init(&memory->lock, NULL);
@@ -150,6 +161,12 @@ struct memory *memory_load(struct store *store, char **error)
     memory->undos = g_array_new(false, false, sizeof(struct undo));
     g_array_set_clear_func(memory->undos, clear_undo);
     memory->call = 1;
+    return memory;
+}
+
+struct memory *memory_load(struct store *store, char **error)
+{
+    struct memory *memory = memory_new();
     if (!store_each(store, OWNER_SCRIPT, load_row, memory, error)) {
         memory_free(memory);
         return NULL;
@@ -183,15 +200,17 @@ bool memory_get(struct memory *memory, struct span table, struct span key, struc
     return true;
 }
 
-size_t memory_set(struct memory *memory, struct span table, struct span key, struct span value,
+ssize_t memory_set(struct memory *memory, struct span table, struct span key, struct span value,
                   struct memory_limits limits)
 {
     HOLD(&memory->lock);
+    if (memory->undo_bytes > MOST_UNDO_BYTES)
+        return -1;
     struct entry *entry = memory->frozen ? NULL : find(memory, table, key, value.len > 0);
     if (entry == NULL)
         return 0;
     change(memory, entry, value.len > 0 ? g_bytes_new(value.ptr, value.len) : NULL);
-    size_t forgotten = 0;
+    ssize_t forgotten = 0;
     for (GQueue *by_age = &entry->table->by_age;
          by_age->length > limits.keys || entry->table->bytes > limits.bytes; forgotten++)
         change(memory, by_age->head->data, NULL);
@@ -215,18 +234,21 @@ void memory_begin_call(struct memory *memory)
     HOLD(&memory->lock);
     memory->call++;
     memory->call_start = memory->undos->len;
+    memory->undo_bytes_at_call = memory->undo_bytes;
 }
 
 void memory_undo_call(struct memory *memory)
 {
     HOLD(&memory->lock);
     undo_back_to(memory, MIN(memory->call_start, memory->undos->len));
+    memory->undo_bytes = memory->undo_bytes_at_call;
 }
 
 void memory_settle(struct memory *memory)
 {
     HOLD(&memory->lock);
     g_array_set_size(memory->undos, 0);
+    memory->undo_bytes = 0;
     memory->call++;
 }
 

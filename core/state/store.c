@@ -123,7 +123,7 @@ static bool fill_database(struct store *store, char **error)
     store->restored = backup_read(store, &rows);
     if (store->restored) {
         log_warning("%s: going back to the last good copy of the state; events since then may be "
-                    "delivered twice",
+                    "delivered twice, and .open files begun since then stay unpublished",
                     store->directory);
     } else {
         if (backup_exists(store))

@@ -42,7 +42,10 @@ end
 function Table:set(key, item)
   key = usable(key)
   local built = item ~= nil and value.build(C.script_scratch(call), item) or nil
-  if C.script_remember(call, self.name, key, #key, built, self.max_keys, self.max_size) > 0 then
+  local forgotten = C.script_remember(call, self.name, key, #key, built, self.max_keys, self.max_size)
+  if forgotten < 0 then
+    error("over 128 MiB of runnel.state has been changed for one batch of events", 0)
+  elseif forgotten > 0 then
     log.warn('state table "%s" is at its max_keys or max_size, and forgets its oldest keys', self.name)
   end
 end

@@ -321,6 +321,19 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
     return pass.hole_bytes;
 }
 
+struct batch *framer_frame_all(const struct framing *framing, const struct origin *origin,
+                               struct span text)
+{
+    struct framer framer = { 0 };
+    struct batch *batch = batch_new(origin);
+    char *space = framer_space(&framer, batch, text.len);
+    if (text.len > 0)
+        memcpy(space, text.ptr, text.len);
+    framer_push(&framer, framing, batch, space, text.len, FLUSH_END);
+    framer_clear(&framer);
+    return batch;
+}
+
 enum flush framer_due(const struct framer *framer, const struct framing *framing, int64_t quiet_ms)
 {
     bool joins = framing->joining != JOIN_NOTHING;

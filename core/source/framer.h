@@ -38,6 +38,10 @@ char *framer_space(const struct framer *framer, struct batch *batch, size_t size
 uint64_t framer_push(struct framer *framer, const struct framing *framing, struct batch *batch,
                      char *space, size_t len, enum flush flush);
 
+/* The events of a stream that holds `text` and no more. */
+struct batch *framer_frame_all(const struct framing *framing, const struct origin *origin,
+                               struct span text);
+
 static inline bool framer_holds(const struct framer *framer)
 {
     return framer->carry.len > 0 || framer->strands.bytes > 0;

@@ -36,6 +36,8 @@ struct source_setting {
     /* The stopped source of this kind that a reload replaces, or NULL. Its rows are committed, and
      * it is freed after `start`, which may take descriptors from it. */
     struct source *predecessor;
+    /* What `hand_over` wrote before the process re-executed itself. Give it to one `start` only. */
+    struct span handed_over;
 };
 
 struct source_ops {
@@ -48,6 +50,12 @@ struct source_ops {
     void (*describe)(struct source *source, struct buffer *json);
     /* Optional: whether it would read a file at this absolute path. Works before `start`. */
     bool (*would_read)(const struct source *source, const char *path);
+    /* Optional: the events of a whole text, as if read from `path`, which may be NULL. Never NULL.
+     * Works before `start`. */
+    struct batch *(*frame_sample)(struct source *source, const char *path, struct span text);
+    /* Optional: just before the process re-executes itself, while lanes may still be in `fetch`,
+     * makes descriptors that outlive the exec, and describes them in `note`. */
+    void (*hand_over)(struct source *source, struct buffer *note);
     void (*free)(struct source *source);
 };
 
@@ -59,12 +67,15 @@ struct source {
 
     /* Set by the engine. Lanes then hand over what cannot wait in a saved row, and end. */
     atomic_bool stopping;
+    /* Set before `stopping` if a successor will go on from the rows. Nothing is then flushed. */
+    atomic_bool replaced;
 
     /* Set by the source: */
-    atomic_bool surveyed;     /* it has looked for every input that its rows name */
-    atomic_bool input_lost;   /* and one is gone that may have been read past its saved position */
-    atomic_uint unreadable;   /* inputs that it has to leave unread, each with an error logged */
-    /* Inputs that have unread bytes and have not yet given a batch in this process. */
+    atomic_bool surveyed;   /* it has looked for every input that its rows name */
+    atomic_bool input_lost; /* and one is gone that may have been read past its saved position */
+    atomic_uint unreadable; /* inputs that it has to leave unread, each with an error logged */
+    /* Inputs that have unread bytes and have not yet given a batch in this process. Not zero until
+     * `surveyed`. */
     atomic_uint unheard;
     atomic_ullong bytes_read; /* for the progress bar */
     atomic_ullong bytes_left; /* as far as known */

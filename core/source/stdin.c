@@ -69,7 +69,7 @@ static void gather(struct stdin_source *in)
 static enum fetch_result fetch(struct lane *lane, bool paused)
 {
     struct stdin_source *in = source_of(lane);
-    if (in->ended || (paused && in->source.stopping))
+    if (in->ended || (in->source.stopping && (paused || in->source.replaced)))
         return FETCH_END;
     if (paused) {
         poll(NULL, 0, WAIT_MS);
@@ -164,6 +164,16 @@ static void describe(struct source *source, struct buffer *json)
                   atomic_load(&source->bytes_read), atomic_load(&in->hole_bytes));
 }
 
+static struct batch *frame_sample(struct source *source, const char *path, struct span text)
+{
+    const struct stdin_source *in = (struct stdin_source *)source;
+    struct origin origin = { .source = source->name,
+                             .file = path,
+                             .written_ns = clock_wall_ns(),
+                             .fields = in->origin.fields };
+    return framer_frame_all(in->framing, &origin, text);
+}
+
 static void destroy(struct source *source)
 {
     struct stdin_source *in = (struct stdin_source *)source;
@@ -177,7 +187,11 @@ static void destroy(struct source *source)
 struct source *stdin_source_new(const struct value *options, char **error)
 {
     static const struct source_ops ops = {
-        .start = start, .save = save, .describe = describe, .free = destroy
+        .start = start,
+        .save = save,
+        .describe = describe,
+        .frame_sample = frame_sample,
+        .free = destroy,
     };
     struct framing *framing = framing_new(options, error);
     if (framing == NULL)

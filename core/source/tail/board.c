@@ -71,6 +71,7 @@ void board_post_notice(struct board *board, uint64_t id, const struct notice *no
     struct notice before = old ? old->notice : (struct notice){ 0 };
     board->source->bytes_left += (notice ? notice->lag : 0) - before.lag;
     board->source->unreadable += (unsigned)((notice && notice->unreadable) - before.unreadable);
+    board->source->unheard += (unsigned)((notice && notice->unheard) - before.unheard);
     if (notice != NULL)
         g_hash_table_add(board->notices, copy_notice(id, *notice));
     else

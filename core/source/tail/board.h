@@ -12,12 +12,12 @@ struct notice {
     const char *reason;   /* why it is not being read, or NULL */
     uint64_t offset, lag;
     uint64_t deleted_bytes; /* disk space that only our descriptor keeps in use */
-    bool unreadable;
+    bool unreadable, unheard;
 };
 
 struct board;
 
-/* Keeps the source's `bytes_left` and `unreadable` up to date. */
+/* Keeps the source's `bytes_left`, `unreadable` and `unheard` up to date. */
 struct board *board_new(struct source *source);
 void board_free(struct board *board);
 

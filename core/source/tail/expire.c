@@ -85,7 +85,9 @@ void tail_expire(struct tail_lane *lane)
     g_hash_table_foreach_remove(lane->families, expire_family, &expiry);
     if (!lane->surveyed && !expiry.searching) {
         lane->surveyed = true;
-        if (--lane->tail->unsurveyed == 0)
+        if (--lane->tail->unsurveyed == 0) {
             lane->tail->source.surveyed = true;
+            lane->tail->source.unheard--;
+        }
     }
 }

@@ -261,6 +261,7 @@ struct batch *tail_take(struct lane *base)
         tail->hole_bytes += hole_bytes;
     }
     tail->source.bytes_read += reading.len + reading.hole;
+    track->heard |= reading.batch->count > 0;
     track_post(track);
     if (reading.batch->count == 0)
         batch_clear(&reading.batch);

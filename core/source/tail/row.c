@@ -11,6 +11,22 @@ enum { IS_GZIP = 1, IS_TRUNCATED = 2, IS_SEALED = 4, IS_FINISHED = 8, IS_RESTED 
 /* How long a position outlives the pattern that matched its file. */
 #define DORMANT_NS (NS_PER_SECOND * 3600 * 24 * 30)
 
+void file_id_pack(struct file_id id, struct buffer *out)
+{
+    pack_number(out, id.device);
+    pack_number(out, id.inode);
+    pack_signed(out, id.born_ns);
+}
+
+struct file_id file_id_unpack(struct unpacker *in)
+{
+    struct file_id id;
+    id.device = unpack_number(in);
+    id.inode = unpack_number(in);
+    id.born_ns = unpack_signed(in);
+    return id;
+}
+
 void track_pack(const struct track *track, struct buffer *row)
 {
     const struct family *family = track->family;
@@ -24,9 +40,7 @@ void track_pack(const struct track *track, struct buffer *row)
     pack_number(row, track->generation);
     pack_bytes(row, span_of(track->path));
     pack_bytes(row, span_of(track->location));
-    pack_number(row, track->id.device);
-    pack_number(row, track->id.inode);
-    pack_signed(row, track->id.born_ns);
+    file_id_pack(track->id, row);
     pack_number(row, track->size);
     pack_signed(row, track->written_ns);
     pack_signed(row, track->rank);
@@ -54,9 +68,7 @@ static struct track *unpack_track(struct unpacker *in)
     track->generation = unpack_number(in);
     track->path = unpack_text(in);
     track->location = unpack_text(in);
-    track->id.device = unpack_number(in);
-    track->id.inode = unpack_number(in);
-    track->id.born_ns = unpack_signed(in);
+    track->id = file_id_unpack(in);
     track->size = unpack_number(in);
     track->written_ns = unpack_signed(in);
     track->rank = unpack_signed(in);

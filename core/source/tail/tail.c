@@ -1,10 +1,10 @@
 /* The tail source as the engine sees it: its options, its start and its lanes. */
 #include "source/tail/tail.h"
 
+#include "base/clock.h"
 #include "event/options.h"
 #include "source/tail/wildcard.h"
 
-#include <fcntl.h>
 #include <mntent.h>
 #include <stdio.h>
 
@@ -58,24 +58,6 @@ static struct tail_lane *lane_for(struct tail *tail, const GPtrArray *mounts, ch
     return lane;
 }
 
-/* A deleted file lives on only in its descriptor. */
-static void inherit_file(void *id, void *value, void *context)
-{
-    struct track *old = value;
-    struct tail *tail = context;
-    struct track *track = g_hash_table_lookup(tail->claims, id);
-    if (old->content.fd < 0 || track == NULL || track->lane == NULL ||
-        track->generation != old->generation)
-        return;
-    struct content content = { .fd = fcntl(old->content.fd, F_DUPFD_CLOEXEC, 0),
-                               .gzip = old->content.gzip };
-    if (content.fd >= 0) {
-        track_close(old);
-        track_attach(track, &content);
-        track_sleep(track);
-    }
-}
-
 static bool start(struct source *source, const struct source_setting *setting, char **error)
 {
     struct tail *tail = (struct tail *)source;
@@ -91,7 +73,8 @@ static bool start(struct source *source, const struct source_setting *setting, c
     if (!tail_load_rows(tail, error))
         return false;
     if (setting->predecessor != NULL)
-        g_hash_table_foreach(((struct tail *)setting->predecessor)->claims, inherit_file, tail);
+        tail_inherit_from(tail, (struct tail *)setting->predecessor);
+    tail_receive(tail, setting->handed_over);
     return true;
 }
 
@@ -110,18 +93,35 @@ static void describe(struct source *source, struct buffer *json)
     board_describe(tail->board, json);
 }
 
-static bool would_read(const struct source *source, const char *path)
+/* The first pattern that matches a path however either is spelled, or NULL. */
+static const struct tail_pattern *pattern_matching(const struct tail *tail, const char *path)
 {
-    const struct tail *tail = (const struct tail *)source;
     g_autofree char *plain = g_canonicalize_filename(path, "/");
     for (size_t i = 0; i < tail->pattern_count; i++) {
         g_autofree char *written = g_strjoinv("/", tail->patterns[i].components);
         g_autofree char *text = g_canonicalize_filename(written, "/");
         g_auto(GStrv) pattern = wildcard_split(text);
         if (wildcard_matches(pattern, plain))
-            return !tail_excludes(tail, path);
+            return &tail->patterns[i];
     }
-    return false;
+    return NULL;
+}
+
+static bool would_read(const struct source *source, const char *path)
+{
+    const struct tail *tail = (const struct tail *)source;
+    return pattern_matching(tail, path) != NULL && !tail_excludes(tail, path);
+}
+
+static struct batch *frame_sample(struct source *source, const char *path, struct span text)
+{
+    const struct tail *tail = (struct tail *)source;
+    const struct tail_pattern *pattern = path ? pattern_matching(tail, path) : NULL;
+    struct origin origin = { .source = source->name,
+                             .file = path,
+                             .written_ns = clock_wall_ns(),
+                             .fields = (pattern ? pattern : tail->patterns)->fields };
+    return framer_frame_all(tail->framing, &origin, text);
 }
 
 static void free_if_dormant(void *id G_GNUC_UNUSED, void *track, void *unused G_GNUC_UNUSED)
@@ -150,13 +150,22 @@ static void destroy(struct source *source)
 /* "patterns" is a list of { path, fields }. An "exclude" with one component is a file's name. */
 struct source *tail_source_new(const struct value *options, char **error)
 {
-    static const struct source_ops ops = { start, save, describe, would_read, destroy };
+    static const struct source_ops ops = {
+        .start = start,
+        .save = save,
+        .describe = describe,
+        .would_read = would_read,
+        .frame_sample = frame_sample,
+        .hand_over = tail_hand_over,
+        .free = destroy,
+    };
     struct framing *framing = framing_new(options, error);
     if (framing == NULL)
         return NULL;
     struct tail *tail = g_new0(struct tail, 1);
     tail->source.ops = &ops;
     tail->source.rereadable = true;
+    tail->source.unheard = 1; /* until the survey has counted them */
     tail->framing = framing;
     tail->from_end = option_is(options, "from", "end");
     tail->board = board_new(&tail->source);

@@ -88,6 +88,8 @@ struct track {
     uint64_t seen_in_scan, lost_in_scan;
     bool announced; /* a committed row holds the start of its content */
     bool restored;  /* from a row, and not yet found again */
+    bool heard;     /* it has given a batch */
+    int lent_fd;    /* `content.fd` for other threads, under the lock of the claims */
     bool deleted;
     bool awake;       /* it is looked at on the family's turns */
     bool ended;       /* with `once`: it has been read as far as it will be */
@@ -216,6 +218,8 @@ void track_lose(struct track *track, bool truncated);
 
 /* row.c */
 
+void file_id_pack(struct file_id id, struct buffer *out);
+struct file_id file_id_unpack(struct unpacker *in);
 void track_pack(const struct track *track, struct buffer *row);
 
 /* Gives each lane its saved tracks. */
@@ -223,6 +227,12 @@ bool tail_load_rows(struct tail *tail, char **error);
 
 /* Records that the first run is over. */
 void tail_put_first_run(struct tail *tail, struct ledger *ledger);
+
+/* inherit.c */
+
+void tail_inherit_from(struct tail *tail, struct tail *predecessor);
+void tail_hand_over(struct source *source, struct buffer *note);
+void tail_receive(struct tail *tail, struct span note);
 
 /* read.c */
 

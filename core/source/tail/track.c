@@ -11,7 +11,7 @@ static atomic_size_t open_tracks;
 struct track *track_new(void)
 {
     struct track *track = g_new0(struct track, 1);
-    track->content.fd = -1;
+    track->content.fd = track->lent_fd = -1;
     track->active_ms = clock_steady_ms();
     return track;
 }
@@ -73,6 +73,7 @@ void track_post(struct track *track)
         .lag = track_lag(track),
         .deleted_bytes = track->deleted && track->content.fd >= 0 ? track->size : 0,
         .unreadable = track->trouble != NULL,
+        .unheard = !track->heard && track->trouble == NULL && track_lag(track) > 0,
     };
     board_post_notice(board, track->generation,
                       track->whereabouts == TRACK_GIVEN_UP ? NULL : &notice);
@@ -146,12 +147,19 @@ void track_fail(struct track *track, int cause)
     }
 }
 
+static void lend(struct track *track, int fd)
+{
+    HOLD(&track->lane->tail->claims_lock);
+    track->lent_fd = fd;
+}
+
 void track_attach(struct track *track, struct content *content)
 {
     track_close(track);
     content_end_stream(content);
     track->content = *content;
     content->fd = -1;
+    lend(track, track->content.fd);
     open_tracks++;
 }
 
@@ -162,6 +170,7 @@ void track_close(struct track *track)
     stop_resting(track);
     if (track->lane->inflating == track)
         track->lane->inflating = NULL;
+    lend(track, -1);
     content_close(&track->content);
     open_tracks--;
 }

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "event/options.h"
+#include "sink/sorted.h"
 #include "sink/writer.h"
 
 #include <errno.h>
@@ -30,7 +31,7 @@ static bool open_hidden(struct writer *writer, const char *directory, struct out
     g_autofree char *name = make_name(writer, output->row.serial);
     output->row.final_path = g_build_filename(directory, name, NULL);
     /* Hadoop and Spark skip a leading dot, and the suffix keeps it out of `*.avro`. */
-    output->row.path = g_strdup_printf("%s/.%s.open", directory, name);
+    output->row.path = g_strdup_printf("%s/.%s%s", directory, name, writer->hidden_suffix);
     if (!fs_make_directories(directory, 0777) || access(directory, W_OK | X_OK) != 0)
         return fail_errno(error, "cannot write in %s", directory);
     if (!output_register(output, &writer->setting, error))
@@ -70,5 +71,11 @@ struct sink *directory_sink_new(const struct value *options, char **error)
         .age_ms = option_integer(roll, "age"),
         .idle_ms = option_integer(roll, "idle"),
     };
+    writer->hidden_suffix = ".open";
+    if (option_list(options, "sort").len > 0) {
+        writer->base.format =
+            spool_format_new(writer->base.format, writer_extension(writer), options);
+        writer->hidden_suffix = SPOOL_SUFFIX;
+    }
     return &writer->base;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "sink/sorted.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -101,6 +102,8 @@ static bool publish_file(const struct output_row *row)
 {
     if (row->length == 0)
         return unlink(row->path) == 0 || errno == ENOENT;
+    if (is_spool(row->path))
+        return spool_publish(row->path, row->final_path);
     return rename(row->path, row->final_path) == 0;
 }
 
@@ -149,11 +152,15 @@ static uint64_t whole_lines_length(int fd, uint64_t size, uint64_t least)
     return size;
 }
 
-/* A hidden file that is gone has been published. On failure errno says why. */
+/* A hidden file that is gone has been published, but for the last rename of a sorted one. On
+ * failure errno says why. */
 static bool recover_hidden(struct output_row *row, bool row_is_old)
 {
     AUTO_FD fd = open(row->path, O_RDWR | O_CLOEXEC);
     struct file_facts facts;
+    g_autofree char *directory = g_path_get_dirname(row->path);
+    if (fd < 0 && errno == ENOENT && is_spool(row->path) && publish_file(row))
+        return fs_sync_path(directory) || errno == EACCES || errno == ENOENT;
     if (fd < 0 || !fs_facts_of(fd, &facts))
         return errno == ENOENT || errno == ENOTDIR;
     if (facts.size < row->length) {
@@ -162,7 +169,6 @@ static bool recover_hidden(struct output_row *row, bool row_is_old)
     }
     if (row_is_old && row->lines)
         row->length = whole_lines_length(fd, facts.size, row->length);
-    g_autofree char *directory = g_path_get_dirname(row->path);
     return cut_file(fd, row->length) && publish_file(row) &&
            (fs_sync_path(directory) || errno == EACCES);
 }
@@ -199,7 +205,7 @@ static bool recover_named(const struct output_row *row, bool input_repeats)
     }
     log_warning("%s may get some events twice after the unclean stop, because %s", row->path,
                 fd < 0 || facts.size < row->length ? "it has been moved away or emptied"
-                : row->shared ? "another program writes to it too"
+                : row->shared                      ? "another program writes to it too"
                               : "its last lines are kept in case their input cannot be read again");
     return !ours || cut_file(fd, whole_lines_length(fd, facts.size, row->length));
 }
@@ -212,7 +218,8 @@ bool finish_recover(const struct sink_setting *setting, char **error)
     AUTO_LEDGER ledger = { 0 };
     for (guint i = 0; i < rows->len; i++) {
         struct output_row *row = &g_array_index(rows, struct output_row, i);
-        if (row->final_path ? recover_hidden(row, store_restored(setting->store)) : recover_named(row, setting->input_repeats))
+        if (row->final_path ? recover_hidden(row, store_restored(setting->store))
+                            : recover_named(row, setting->input_repeats))
             output_row_delete(row, setting->owner, &ledger);
         else if (row->final_path == NULL)
             return fail_errno(error, "cannot recover %s", row->path);

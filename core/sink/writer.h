@@ -19,7 +19,8 @@ struct writer {
     /* False if the output must be closed and its path opened again. */
     bool (*still_usable)(struct writer *writer, const char *path, struct output *output);
     struct roll roll;
-    char *prefix; /* of the names that it makes up, if it does */
+    char *prefix;              /* of the names that it makes up, if it does */
+    const char *hidden_suffix; /* of those names, until they are published */
 
     struct path_template *pattern;
     size_t max_open;

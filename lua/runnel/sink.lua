@@ -77,6 +77,7 @@ sink.directory = component.sink {
     shared.format,
     shared.compression,
     { name = "prefix", type = "string", default = "events", help = "how the files' names start" },
+    { name = "sort", type = "list", of = { type = "string" }, help = "the fields by which each file is ordered" },
     {
       name = "roll",
       type = "table",
@@ -97,6 +98,8 @@ sink.directory = component.sink {
   build = function(options)
     if not options.prefix:find("^[^._/%%%c][^/%%%c]*$") or #options.prefix > 150 then
       error("prefix must be a short, plain name that does not start with . or _; put escapes in path", 0)
+    elseif options.sort and options.sort[1] and (options.roll.size == 0 or options.roll.size > 2 ^ 31) then
+      error('with sort, roll.size bounds the memory for sorting; it cannot be 0 or over "2GiB"', 0)
     end
     return with_format(options)
   end,

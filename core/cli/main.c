@@ -16,6 +16,7 @@ static const struct command {
     { "dead-letters", "[ACTION]", "List, show, replay or drop failed events",
       command_dead_letters },
     { "test", "[SPEC...]", "Run busted specs in Runnel's Lua", command_test },
+    { "reference", "", "Print every component and option, as Markdown", command_reference },
 };
 
 static void print_usage(FILE *to)

@@ -124,3 +124,15 @@ enum exit_status command_test(char **arguments)
 {
     return run_lua("runnel.commands.test", arguments + 1);
 }
+
+enum exit_status command_reference(char **arguments)
+{
+    g_auto(GStrv) rest =
+        parse_arguments(arguments, NULL, "Prints every component and option, as Markdown.",
+                        (GOptionEntry[]){ { 0 } });
+    if (rest == NULL)
+        return EXIT_BAD_USAGE;
+    if (rest[0] != NULL)
+        return complain(EXIT_BAD_USAGE, "reference takes no arguments");
+    return run_lua("runnel.commands.reference", rest);
+}

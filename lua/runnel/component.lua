@@ -13,6 +13,10 @@ local component = {}
 ---@field options runnel.Option[]
 ---@field build? fun(options: table): any
 
+---Every declaration so far, by name.
+---@type table<string, runnel.Declaration>
+component.declarations = {}
+
 ---@param declaration runnel.Declaration
 ---@param finish? fun(built: any, checked: table): any
 ---@return fun(options: table?): any
@@ -36,6 +40,7 @@ function component.declare(declaration, finish)
     return result
   end
   stream.constructors[constructor] = declaration.name
+  component.declarations[declaration.name] = declaration
   return constructor
 end
 

@@ -48,8 +48,9 @@ char **parse_arguments(char **arguments, const char *usage, const char *summary,
         return NULL;
     }
     if (help) { /* Printed here because GLib would convert it to the C locale's ASCII. */
-        g_autofree char *text = g_option_context_get_help(context, true, NULL);
+        char *text = g_option_context_get_help(context, true, NULL);
         fputs(text, stdout);
+        g_free(text);
         exit(EXIT_DONE);
     }
     return g_strdupv(rest + 1 + (g_strcmp0(rest[1], "--") == 0));

@@ -6,7 +6,7 @@
 #include "format/format.h"
 
 /* Attributes of a record's field. The first names the event's field, where Avro could not spell
- * it; the second is "time", "nanos" or "extra", for a field that the encoder fills. */
+ * it; the second is "time", "nanos", "extra" or "headers", for a field that the encoder fills. */
 #define PLAN_KEY_ATTRIBUTE "runnel.field"
 #define PLAN_ROLE_ATTRIBUTE "runnel.holds"
 
@@ -50,6 +50,7 @@ struct plan_type {
      */
     struct plan_key *ordered_keys;
     const struct plan_field *extra; /* takes the members that have no field; or NULL */
+    bool extra_is_plain;            /* it takes strings as they are, not as JSON */
     uint32_t object_branches;       /* how many of a union's are records or maps */
     /* For a union: one more than the branch that alone takes each kind of value; otherwise 0. */
     uint8_t sole_branch[PLAN_UNION];

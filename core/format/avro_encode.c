@@ -179,17 +179,21 @@ ALWAYS_INLINE char *put_usual(char *to, const char *end, const struct plan_field
     return NULL;
 }
 
-/* The members from `first` to the top of the stack, as a map of JSON text. */
-static void write_leftovers(struct encoder *encoder, size_t first)
+/* The members from `first` to the top of the stack, as a map of JSON text. With `plain`, a string
+ * stands for itself. */
+static void write_leftovers(struct encoder *encoder, size_t first, bool plain)
 {
     if (encoder->stack_len > first)
         pack_signed(&encoder->out, (int64_t)(encoder->stack_len - first));
     for (size_t i = first; i < encoder->stack_len; i++) {
         const struct member *member = encoder->stack[i];
+        bool as_is = plain && member->value.kind == VALUE_STRING;
         encoder->text.len = 0;
-        encoder->repaired_bytes += json_write(&encoder->text, &member->value) +
-                                   scalar_write_string(&encoder->out, name_span(&member->name));
-        scalar_write_string(&encoder->out, buffer_span(&encoder->text));
+        if (!as_is)
+            encoder->repaired_bytes += json_write(&encoder->text, &member->value);
+        struct span text = as_is ? value_span(&member->value) : buffer_span(&encoder->text);
+        encoder->repaired_bytes += scalar_write_string(&encoder->out, name_span(&member->name));
+        encoder->repaired_bytes += scalar_write_string(&encoder->out, text);
     }
     pack_signed(&encoder->out, 0);
 }
@@ -200,7 +204,7 @@ static bool write_field(struct encoder *encoder, const struct plan_type *record,
     const struct plan_field *field = &record->fields[index];
     const struct member *member = encoder->stack[base + index];
     if (field == record->extra)
-        write_leftovers(encoder, base + record->count);
+        write_leftovers(encoder, base + record->count, record->extra_is_plain);
     else if (member == NULL && field->absent.ptr != NULL)
         buffer_add(&encoder->out, field->absent);
     else if (member ? !write_value(encoder, field->type, &member->value, depth)

@@ -245,16 +245,18 @@ static bool compile_role(struct compiler *compiler, struct plan_type *record, ui
 {
     struct plan *plan = compiler->plan;
     const struct plan_type *type = record->fields[index].type;
-    if (strcmp(role, "extra") == 0) {
+    bool headers = strcmp(role, "headers") == 0;
+    if (headers || strcmp(role, "extra") == 0) {
         bool fits = !record->extra && type->kind == PLAN_MAP && type->items->kind == PLAN_STRING;
         record->extra = &record->fields[index];
+        record->extra_is_plain = headers;
         return fits || refuse(compiler, "a record may have one extra field, a map of strings");
     }
     bool nanos = strcmp(role, "nanos") == 0;
     if ((!nanos && strcmp(role, "time") != 0) ||
         !add_supply(compiler, record, index, SPAN("_time")))
-        return refuse(compiler, PLAN_ROLE_ATTRIBUTE " must be \"extra\" or, in the outermost "
-                                                    "record, \"time\" or \"nanos\"");
+        return refuse(compiler, PLAN_ROLE_ATTRIBUTE " must be \"extra\", \"headers\" or, in the "
+                                                    "outermost record, \"time\" or \"nanos\"");
     plan->supplies[plan->supply_count - 1].remainder = nanos;
     plan->has_nanos |= nanos;
     return true;

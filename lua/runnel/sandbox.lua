@@ -63,7 +63,7 @@ local function search_files(name)
   return ""
 end
 
-local PUBLIC = { "source", "sink", "format", "parse", "enrich", "transform", "step", "engine" }
+local PUBLIC = { "source", "sink", "format", "parse", "enrich", "transform", "layout", "step", "engine" }
 local FOR_SCRIPTS = { "event", "json", "log", "re", "state", "time" }
 
 ---@param name string

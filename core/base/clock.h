@@ -25,10 +25,10 @@ static inline int64_t clock_steady_ms(void)
 }
 
 /* Since the epoch, in whole milliseconds: finer digits would only lengthen the output. */
-static inline int64_t clock_wall_ns(void)
-{
-    return clock_read_ns(CLOCK_REALTIME) / NS_PER_MS * NS_PER_MS;
-}
+int64_t clock_wall_ns(void);
+
+/* Stops that clock at a time, for a test; 0 lets it run again. */
+void clock_fix(int64_t time_ns);
 
 /* Division that rounds down, also for times before the epoch. */
 static inline int64_t floor_div(int64_t value, int64_t unit)

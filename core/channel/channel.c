@@ -111,12 +111,13 @@ void channel_rewind(struct channel *channel)
     channel->backlog.read = load_cursor(channel);
 }
 
-uint64_t channel_stored_waiting(struct store *store, uint64_t owner)
+uint64_t channel_stored_waiting(struct store *store, uint64_t owner, struct outcomes *outcomes)
 {
     struct channel channel = { .store = store, .owner = owner };
     channel.backlog.read = load_cursor(&channel);
     channel.backlog.end = load_end(store, owner);
     uint64_t waiting = channel_waiting(&channel);
+    *outcomes = channel.outcomes;
     parcel_free(channel.hand);
     return waiting;
 }

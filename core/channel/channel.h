@@ -86,5 +86,5 @@ void channel_save_cursor(struct channel *channel, struct ledger *ledger);
 /* Saves the end as of the last mark. Returns the paths to sync before the commit; to unref. */
 GPtrArray *channel_save_end(struct channel *channel, struct ledger *ledger);
 
-/* The events waiting at the last commit. Needs no open channel. */
-uint64_t channel_stored_waiting(struct store *store, uint64_t owner);
+/* The events waiting, and the outcomes, at the last commit. Needs no open channel. */
+uint64_t channel_stored_waiting(struct store *store, uint64_t owner, struct outcomes *outcomes);

@@ -2,37 +2,24 @@
 #include "cli/cli.h"
 
 #include "event/options.h"
-#include "state/letters.h"
-#include "state/registry.h"
 #include "text/json.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 
-static enum exit_status complain_unanswered(const char *state)
+static enum exit_status show_stopped(const char *state, enum exit_status (*show)(char *reply))
 {
     if (errno != ENOENT && errno != ECONNREFUSED)
         return complain(EXIT_FAILED, "no answer from the pipeline in %s: %s", state,
                         g_strerror(errno));
     g_autofree char *error = NULL;
-    struct store *store = store_visit(state, &error);
-    g_autoptr(GArray) registry = store ? registry_load(store, &error) : NULL;
-    if (registry == NULL) {
-        store_close(store);
-        return complain(EXIT_FAILED, "the pipeline is not running, and %s", error);
-    }
-    uint64_t waiting = 0, letters = letters_total(store).count;
-    for (guint i = 0; i < registry->len; i++) {
-        const struct registration *entry = &g_array_index(registry, struct registration, i);
-        if (strcmp(entry->role, "sink") == 0)
-            waiting += channel_stored_waiting(store, entry->owner);
-    }
+    AUTO_BUFFER json = { 0 };
+    struct store *store = show ? store_visit(state, &error) : NULL;
+    if (store != NULL && engine_describe_stopped(store, &json, &error))
+        show(buffer_text(&json));
     store_close(store);
-    return complain(EXIT_FAILED,
-                    "the pipeline in %s is not running (waiting: %" PRIu64
-                    ", dead letters: %" PRIu64 ")",
-                    state, waiting, letters);
+    return complain(EXIT_FAILED, "the pipeline in %s is not running%s%s", state,
+                    error ? ", and " : "", error ? error : "");
 }
 
 /* Asks each pipeline that the options mean, and returns the worst status. */
@@ -49,7 +36,9 @@ static enum exit_status ask_all(char **rest, struct target *target, const char *
     enum exit_status worst = states ? EXIT_DONE : EXIT_FAILED;
     for (guint i = 0; states != NULL && i < states->len; i++) {
         g_autofree char *reply = engine_ask(states->pdata[i], request);
-        enum exit_status status = reply ? show(reply) : complain_unanswered(states->pdata[i]);
+        enum exit_status status =
+            reply ? show(reply)
+                  : show_stopped(states->pdata[i], strcmp(request, "status") == 0 ? show : NULL);
         worst = MAX(worst, status);
     }
     return worst;
@@ -91,7 +80,8 @@ static enum exit_status show_reload(char *reply)
     if (option_text(&result, "error") != NULL)
         return complain(EXIT_BAD_USAGE, "%s; version %s runs on", option_text(&result, "error"),
                         option_text(&result, "version"));
-    printf("version %s is live\n", option_text(&result, "version"));
+    printf("%s: version %s is live\n", option_text(&result, "pipeline"),
+           option_text(&result, "version"));
     return EXIT_DONE;
 }
 

@@ -20,6 +20,12 @@ static char *settled_path(const char *path)
     return g_build_filename(settled_parent, name, NULL);
 }
 
+static char *pipeline_in(const char *file_or_folder)
+{
+    bool is_folder = g_file_test(file_or_folder, G_FILE_TEST_IS_DIR);
+    return g_build_filename(file_or_folder, is_folder ? "pipeline.lua" : NULL, NULL);
+}
+
 enum exit_status command_run(char **arguments)
 {
     g_autofree char *state = NULL, *label = NULL;
@@ -45,14 +51,11 @@ enum exit_status command_run(char **arguments)
     if (g_strv_length(paths) != 1)
         return complain(EXIT_BAD_USAGE, "run takes one pipeline file or one folder of pipelines");
 
-    g_autofree char *pipeline = g_strdup(paths[0]);
-    if (g_file_test(paths[0], G_FILE_TEST_IS_DIR)) {
-        g_autoptr(GPtrArray) applications = folders_holding(paths[0], "pipeline.lua");
-        g_free(pipeline);
-        pipeline = g_build_filename(paths[0], "pipeline.lua", NULL);
-        if (applications->len > 0 || !g_file_test(pipeline, G_FILE_TEST_EXISTS))
-            return supervise(paths[0], state, once);
-    }
+    g_autofree char *pipeline = pipeline_in(paths[0]);
+    g_autoptr(GPtrArray) applications = folders_holding(paths[0], "pipeline.lua");
+    if (applications->len > 0 ||
+        (g_file_test(paths[0], G_FILE_TEST_IS_DIR) && !g_file_test(pipeline, G_FILE_TEST_EXISTS)))
+        return supervise(paths[0], state, once);
 
     log_set_label(label);
     /* Dying with the supervisor is asked for first, so that its death cannot fall in between. */
@@ -89,6 +92,21 @@ static void describe(const char *path, const struct plan *plan)
         printf("  %s\n", plan->notes.items[i].text);
 }
 
+static bool check(const char *path, const char *state)
+{
+    g_autofree char *error = NULL, *folder = state ? g_strdup(state) : default_state(path);
+    struct files *files = files_new();
+    struct plan *plan = plan_load(path, files, &error);
+    bool ok = plan != NULL && check_state(folder, plan, &error);
+    if (ok)
+        describe(path, plan);
+    else
+        complain(EXIT_BAD_USAGE, "%s", error);
+    plan_free(plan);
+    files_unref(files);
+    return ok;
+}
+
 enum exit_status command_check(char **arguments)
 {
     g_autofree char *state = NULL;
@@ -98,26 +116,27 @@ enum exit_status command_check(char **arguments)
         { 0 },
     };
     g_auto(GStrv) paths = parse_arguments(
-        arguments, "PIPELINE.lua...",
+        arguments, "PIPELINE.lua... | DIR",
         "Loads each pipeline as `run` would, and reads or writes no event.", entries);
     if (paths == NULL)
         return EXIT_BAD_USAGE;
     if (paths[0] == NULL)
         return complain(EXIT_BAD_USAGE, "check takes a pipeline file");
 
-    enum exit_status status = EXIT_DONE;
+    enum exit_status worst = EXIT_DONE;
     for (char **path = paths; *path != NULL; path++) {
-        g_autofree char *error = NULL, *folder = state ? g_strdup(state) : default_state(*path);
-        struct files *files = files_new();
-        struct plan *plan = plan_load(*path, files, &error);
-        if (plan != NULL && check_state(folder, plan, &error))
-            describe(*path, plan);
-        else
-            status = complain(EXIT_BAD_USAGE, "%s", error);
-        plan_free(plan);
-        files_unref(files);
+        g_autoptr(GPtrArray) applications = folders_holding(*path, "pipeline.lua");
+        for (guint i = 0; i < applications->len; i++) {
+            const char *name = applications->pdata[i];
+            g_autofree char *file = g_build_filename(*path, name, "pipeline.lua", NULL);
+            g_autofree char *own = state ? g_build_filename(state, name, NULL) : NULL;
+            worst = check(file, own) ? worst : EXIT_BAD_USAGE;
+        }
+        g_autofree char *file = pipeline_in(*path);
+        if (applications->len == 0 && !check(file, state))
+            worst = EXIT_BAD_USAGE;
     }
-    return status;
+    return worst;
 }
 
 enum exit_status command_test(char **arguments)

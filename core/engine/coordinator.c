@@ -14,9 +14,9 @@ enum {
     BACKUP_MS = 60000,
     /* How long `--once` lets a sink fail before it leaves the backlog for the next run. */
     GIVE_UP_MS = 3000,
-    /* At a stop: for the lanes to end, and then for a script that may be stuck. */
+    /* At a stop: for lanes whose input can be read again. */
     LANES_END_MS = 400,
-    PUBLISH_MS = 60000,
+    FINISH_MS = 60000,
 };
 
 static bool all_feeds(const struct engine *engine, bool (*test)(const struct feed *feed))
@@ -34,7 +34,30 @@ static bool is_surveyed(const struct feed *feed)
 
 static bool will_repeat(const struct feed *feed)
 {
-    return feed->source->rereadable && is_surveyed(feed) && !feed->source->input_lost;
+    return is_surveyed(feed) && !feed->source->input_lost;
+}
+
+static bool is_rereadable(const struct feed *feed)
+{
+    return feed->source->rereadable;
+}
+
+static bool is_exhausted(const struct feed *feed)
+{
+    return feed_ended(feed) && !feed->source->replaced;
+}
+
+static bool holds_nothing_unrepeatable(const struct feed *feed)
+{
+    return feed->source->rereadable || feed_ended(feed);
+}
+
+static void stop_sources(struct engine *engine)
+{
+    for (guint i = 0; i < engine->feeds->len; i++)
+        ((struct feed *)engine->feeds->pdata[i])->source->stopping = true;
+    pthread_cond_broadcast(&engine->idle);
+    pthread_cond_broadcast(&engine->turn);
 }
 
 /* Sinks may undo what they wrote after the last commit only if it will all come again, which the
@@ -43,11 +66,15 @@ static void begin_sinks(struct engine *engine)
 {
     HOLD(&engine->lock);
     int64_t deadline = clock_steady_ms() + SURVEY_MS;
-    while (!engine->continuing && !all_feeds(engine, is_surveyed) && !engine->stopping &&
-           clock_steady_ms() < deadline)
+    while (!all_feeds(engine, is_surveyed) && !engine->stopping && clock_steady_ms() < deadline)
         cond_wait_until(&engine->wake, &engine->lock, clock_steady_ms() + 1);
-    bool repeats =
-        !store_restored(engine->store) && (engine->continuing || all_feeds(engine, will_repeat));
+    if (engine->stopping && !all_feeds(engine, is_surveyed))
+        return;
+    /* A replay starts the sources only for what they find out. */
+    if (engine->options.replay_only)
+        stop_sources(engine);
+    bool repeats = !store_restored(engine->store) && all_feeds(engine, will_repeat) &&
+                   (engine->continuing || all_feeds(engine, is_rereadable));
     for (guint i = 0; i < engine->outlets->len; i++)
         courier_begin(((struct outlet *)engine->outlets->pdata[i])->courier, repeats);
     engine->sinks_begun = true;
@@ -81,7 +108,12 @@ static enum next wait_for_next(struct engine *engine, int64_t last_ms, bool repl
             return NEXT_STOP;
         if (engine->checkpoint_wanted || (replaying && engine->injected.length == 0))
             return NEXT_CHECKPOINT;
-        bool ending = engine->options.once && !replaying && all_feeds(engine, feed_ended);
+        /* Without `--once` too, as when standard input is the only source. */
+        bool ending = !replaying && engine->feeds->len > 0 && all_feeds(engine, is_exhausted);
+        if (ending && input_ended(engine) && !engine->exhausted) {
+            engine->exhausted = true;
+            timers_wake(engine, engine->options.replay_only ? REASON_STOP : REASON_END);
+        }
         if (ending && input_ended(engine) && sinks_at_rest(engine))
             return NEXT_STOP;
         if (now >= due)
@@ -107,25 +139,30 @@ static void end_reading(struct engine *engine)
     if (engine->abandoned)
         return;
     engine->stopping = true;
-    for (guint i = 0; i < engine->feeds->len; i++)
-        ((struct feed *)engine->feeds->pdata[i])->source->stopping = true;
-    pthread_cond_broadcast(&engine->idle);
+    stop_sources(engine);
     int64_t deadline = clock_steady_ms() + LANES_END_MS;
-    while (!all_feeds(engine, feed_ended) &&
-           cond_wait_until(&engine->turn, &engine->lock, deadline))
-        continue;
+    while (!engine->abandoned && !all_feeds(engine, feed_ended) &&
+           (clock_steady_ms() < deadline || !all_feeds(engine, holds_nothing_unrepeatable)))
+        cond_wait_until(&engine->turn, &engine->lock, clock_steady_ms() + POLL_MS);
+    if (!engine->exhausted)
+        timers_wake(engine, REASON_STOP);
+    while (!engine->abandoned && engine->injected.length > 0)
+        cond_wait_until(&engine->turn, &engine->lock, clock_steady_ms() + POLL_MS);
 }
 
 /* A sink whose cut came too late for the last checkpoint needs one more. */
-static void finish_sinks(struct engine *engine)
+static bool finish_sinks(struct engine *engine)
 {
-    for (bool finished = false; !finished;) {
+    int64_t deadline = clock_steady_ms() + FINISH_MS;
+    bool finished = false;
+    while (!finished && clock_steady_ms() < deadline) {
         checkpoint_run(engine, CHECKPOINT_LAST);
         finished = true;
         for (guint i = 0; i < engine->outlets->len; i++)
             finished &= courier_wait_finished(((struct outlet *)engine->outlets->pdata[i])->courier,
-                                              clock_steady_ms() + PUBLISH_MS);
+                                              deadline);
     }
+    return finished;
 }
 
 static enum exit_status report_once(struct engine *engine, bool complete)
@@ -186,7 +223,7 @@ static bool run_checkpoints(struct engine *engine)
         tickets = tickets_issued(engine);
     }
     HOLD(&engine->lock);
-    return input_ended(engine);
+    return engine->exhausted;
 }
 
 enum exit_status coordinate(struct engine *engine)
@@ -196,10 +233,10 @@ enum exit_status coordinate(struct engine *engine)
     end_reading(engine);
     /* Never released: no reload may start after this. */
     pthread_mutex_lock(&engine->deploy_lock);
-    finish_sinks(engine);
+    complete &= finish_sinks(engine);
     if (engine->abandoned && !engine->signalled)
         restart(engine, false);
     store_back_up(engine->store);
     log_set_progress(NULL);
-    return engine->options.once ? report_once(engine, complete) : EXIT_DONE;
+    return engine->options.once || engine->exhausted ? report_once(engine, complete) : EXIT_DONE;
 }

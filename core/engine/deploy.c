@@ -38,7 +38,7 @@ static void note_row(void *found, G_GNUC_UNUSED struct span key, G_GNUC_UNUSED s
 static bool holds_something(struct store *store, const struct registration *entry)
 {
     if (strcmp(entry->role, "sink") == 0)
-        return channel_stored_waiting(store, entry->owner) > 0;
+        return channel_stored_waiting(store, entry->owner, &(struct outcomes){ 0 }) > 0;
     bool found = false;
     g_autofree char *error = NULL;
     return !store_each(store, entry->owner, note_row, &found, &error) || found;
@@ -107,15 +107,23 @@ bool engine_check(struct store *store, const struct plan *plan, char **error)
     return registry != NULL;
 }
 
-/* Skips the commit when nothing differs, as it does for most edits. */
+static void save_registry(const struct engine *engine, GArray *registry, struct ledger *ledger)
+{
+    for (guint i = 0; i < registry->len; i++)
+        registry_save(&g_array_index(registry, struct registration, i), ledger);
+    g_autofree char *path = g_canonicalize_filename(engine->options.pipeline, NULL);
+    ledger_put(ledger, OWNER_META, SPAN("pipeline"), span_of(path));
+    ledger_delete(ledger, OWNER_META, SPAN("load_error"));
+}
+
+/* Skips the commit when nothing differs, as it does for most edits. The lock keeps a restart, which
+ * puts the running plan's rows back, from coming in between. */
 static bool commit_registry(struct engine *engine, GArray *registry, char **error)
 {
     AUTO_LEDGER ledger = { 0 };
-    for (guint i = 0; i < registry->len; i++)
-        registry_save(&g_array_index(registry, struct registration, i), &ledger);
-    g_autofree char *path = g_canonicalize_filename(engine->options.pipeline, NULL);
-    ledger_put(&ledger, OWNER_META, SPAN("pipeline"), span_of(path));
+    save_registry(engine, registry, &ledger);
     uint64_t hash = hash_bytes(buffer_span(&ledger.changes));
+    HOLD(&engine->lock);
     if (hash != engine->registry_hash && !store_commit(engine->store, &ledger, error))
         return false;
     engine->registry_hash = hash;
@@ -178,6 +186,10 @@ static void swap_sinks(struct engine *engine, const struct plan *plan, GArray *r
         if (node != NULL)
             node->outlet = outlet;
         uint64_t kept = node ? 0 : courier_report(outlet->courier).waiting;
+        uint64_t inherited = node && !outlet->sink ? courier_report(outlet->courier).waiting : 0;
+        if (inherited > 0)
+            log_info("sink %s starts with %" PRIu64 " events waiting from before", outlet->name,
+                     inherited);
         if (kept > 0)
             log_warning("sink %s is no longer in the pipeline; up to %" PRIu64
                         " events stay in its backlog until a sink has that name again",
@@ -212,6 +224,7 @@ static void retire_feeds(struct engine *engine, const struct plan *plan, GArray 
     for (guint i = 0; i < engine->feeds->len; i++) {
         struct feed *feed = engine->feeds->pdata[i];
         if (!unchanged(feed->signature, node_owning(plan, registry, feed->owner))) {
+            feed->source->replaced = true;
             feed->source->stopping = true;
             g_ptr_array_add(retired, feed);
         }
@@ -227,10 +240,16 @@ static void retire_feeds(struct engine *engine, const struct plan *plan, GArray 
         while (!feed_ended(feed) && !engine->restarting &&
                (!feed->source->rereadable || clock_steady_ms() < deadline))
             cond_wait_until(&engine->turn, &engine->lock, clock_steady_ms() + LANES_END_MS / 10);
-        feed->abandoned = !feed_ended(feed);
+        feed->abandoned = !feed_ended(feed) && !engine->restarting;
         engine->workers_lost += feed->abandoned;
     }
+    bool restarting = engine->restarting;
     pthread_mutex_unlock(&engine->lock);
+    if (restarting) { /* They stay as they are, for the restart to save. */
+        while (retired->len > 0)
+            g_ptr_array_steal_index(retired, 0);
+        return;
+    }
 
     checkpoint_run(engine, CHECKPOINT_ROUTINE);
     HOLD(&engine->lock);
@@ -257,6 +276,10 @@ static struct feed *start_feed(const struct engine *engine, const struct node *n
         .continuing = engine->continuing && engine->plan == NULL,
         .predecessor = before && !before->abandoned ? before->source : NULL,
     };
+    GBytes *note =
+        setting.continuing ? g_hash_table_lookup(engine->source_notes, source->name) : NULL;
+    if (note != NULL)
+        setting.handed_over = bytes_span(note);
     if (!source->ops->start(source, &setting, error))
         return NULL;
     struct feed *feed = g_new(struct feed, 1);
@@ -282,6 +305,8 @@ static struct plan *swap(struct engine *engine, struct plan *plan, GArray *regis
     if (!engine->restarting) {
         unneeded = engine->plan;
         engine->plan = plan;
+        ledger_free(&engine->registry);
+        save_registry(engine, registry, &engine->registry);
         swap_sinks(engine, plan, registry);
         while (started->len > 0)
             g_ptr_array_add(engine->feeds, g_ptr_array_steal_index(started, 0));
@@ -309,7 +334,7 @@ bool deploy(struct engine *engine, struct plan *plan, char **error)
     retire_feeds(engine, plan, registry, retired);
     bool all_started = true;
     for (const struct node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-        if (node->type != NODE_SOURCE || engine->options.replay_only)
+        if (node->type != NODE_SOURCE)
             continue;
         uint64_t owner = registered(registry, node, node->component->name)->owner;
         if (feed_of(engine->feeds, owner) != NULL)

@@ -13,6 +13,18 @@ static void tune_malloc(void)
     mallopt(M_TRIM_THRESHOLD, 16 << 20);
 }
 
+/* So that `runnel status` can say why an application is not running. */
+static void note_load_error(const char *state, const char *message)
+{
+    g_autofree char *error = NULL;
+    struct store *store = store_open(state, &error);
+    AUTO_LEDGER ledger = { 0 };
+    ledger_put(&ledger, OWNER_META, SPAN("load_error"), span_of(message));
+    if (store == NULL || !store_commit(store, &ledger, &error))
+        log_error("%s", error);
+    store_close(store);
+}
+
 static struct plan *load(const struct engine_options *options, struct files **files)
 {
     for (;;) {
@@ -23,6 +35,7 @@ static struct plan *load(const struct engine_options *options, struct files **fi
         log_printf(LOG_ERROR, NULL, "%s", error);
         if (!options->supervised || options->once)
             return NULL;
+        note_load_error(options->state, error);
         for (struct watch watch = { 0 }; !watch_sees_edit(&watch, *files);)
             continue;
         files_unref(*files);
@@ -90,6 +103,7 @@ enum exit_status engine_run(const struct engine_options *options)
     struct handover handover = { 0 };
     engine.continuing = handover_receive(&handover);
     engine.wary = handover.wary;
+    engine.source_notes = handover.source_notes;
     engine.counts_at_start = handover.counts_at_start;
     engine.watched = engine.continuing ? handover.files : files_new();
     signals_block(engine.continuing);

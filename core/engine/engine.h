@@ -20,6 +20,9 @@ enum exit_status engine_run(const struct engine_options *options);
 /* Whether the plan could take over this state, orphaning nothing. Changes nothing. */
 bool engine_check(struct store *store, const struct plan *plan, char **error);
 
+/* Appends the status of a pipeline that is not running, as of its last checkpoint. */
+bool engine_describe_stopped(struct store *store, struct buffer *json, char **error);
+
 /* Sends a one-word request to the engine that runs on a state folder, and returns its reply, to
  * g_free. NULL, with errno set, if none is running. */
 char *engine_ask(const char *state, const char *request);

@@ -8,29 +8,9 @@
 
 #include "base/thread.h"
 #include "engine/engine.h"
-#include "script/script.h"
+#include "engine/walk.h"
 #include "sink/courier.h"
 #include "state/letters.h"
-
-/* In the order of the "counts" row. Over the life of the state folder,
- * read + emitted + copied + replayed = delivered + waiting + filtered + dead + lost. */
-enum count {
-    COUNT_READ,
-    COUNT_EMITTED,
-    COUNT_COPIED,
-    COUNT_REPLAYED,
-    COUNT_DELIVERED,
-    COUNT_WAITING,
-    COUNT_FILTERED,
-    COUNT_DEAD,
-    COUNT_LOST,
-    COUNT_UNPARSED,
-    COUNT_KINDS
-};
-
-struct counts {
-    uint64_t of[COUNT_KINDS];
-};
 
 /* A running source. */
 struct feed {
@@ -64,15 +44,16 @@ struct input {
     uint64_t held_key; /* of the row that holds it, or 0 */
     int64_t letter;    /* the dead letter that it replays, or 0 */
     bool replayed;
+    enum reason reason; /* with no batch: what the timed steps are woken for */
 };
 
 struct trip {
-    struct step_run step; /* first, so that the two convert */
+    struct walk walk; /* first, so that the two convert */
     struct engine *engine;
     uint64_t ticket;
     struct input input;
     bool taken; /* `input` is filled in */
-    bool rereadable;
+    bool rereadable, unheard;
 };
 
 struct engine {
@@ -80,6 +61,7 @@ struct engine {
     struct store *store;
     struct memory *memory;
     bool continuing, wary; /* see struct handover */
+    GHashTable *source_notes;
     struct counts counts_at_start;
 
     /* Taken in this order. */
@@ -120,10 +102,14 @@ struct engine {
     /* Set when a script will not finish. Trips from `script_turn` on never settle. */
     bool abandoned;
     bool restarting, stopping;
+    bool exhausted;        /* every source has come to its end */
     atomic_bool signalled; /* asked to stop, so it must not restart */
 
     struct files *watched; /* what the last attempt to load read */
-    uint64_t reloads, registry_hash;
+    uint64_t reloads;
+    /* The registry's rows as the running plan needs them, and a hash of those last committed. */
+    struct ledger registry;
+    uint64_t registry_hash;
     char *reload_error;
     atomic_bool reload_wanted;
 };
@@ -133,6 +119,8 @@ void workers_grow(struct engine *engine);
 void gate_close(struct engine *engine);
 void gate_open(struct engine *engine);
 void checkpoint_request(struct engine *engine);
+/* Wakes the timed steps, if there are any, after what has been read so far. */
+void timers_wake(struct engine *engine, enum reason reason);
 bool feed_ended(const struct feed *feed);
 /* Why sources are paused, or NULL. */
 const char *pause_reason(const struct engine *engine);
@@ -179,17 +167,14 @@ void *reload_on_save(void *engine);
 struct handover {
     struct files *files; /* the running version, which may not be the one on disk */
     struct counts counts_at_start;
-    bool wary; /* a sink could not be synced */
+    bool wary;                /* a sink could not be synced */
+    GHashTable *source_notes; /* GBytes by source name, from hand_over */
 };
 /* False if this process was started by someone else. */
 bool handover_receive(struct handover *handover);
 _Noreturn void restart(struct engine *engine, bool wary);
 
-/* status.c */
-extern const char *const count_names[COUNT_KINDS];
-void counts_pack(const struct counts *counts, struct buffer *out);
-struct counts counts_unpack(struct unpacker *in);
-/* These need the lock. */
+/* status.c. These need the lock. */
 struct counts counts_total(struct engine *engine);
 void status_write(struct engine *engine, struct buffer *json);
 void status_write_reload(struct engine *engine, const char *error, struct buffer *json);

@@ -10,10 +10,11 @@
 #include <uv.h>
 
 enum {
-    TICK_MS = 100,
+    TICK_MS = 125,
+    TICKS_PER_TIMER = 2,
     /* After a signal to stop: when a script that is still running is given up, and when the rest is
      * left to recovery. */
-    ABANDON_TICKS = 6,
+    ABANDON_TICKS = 5,
     STOP_LIMIT_MS = 1900,
     BAR_WIDTH = 24,
 };
@@ -30,7 +31,7 @@ struct loop {
 
     /* Counted in ticks rather than time, so that a suspended process blames no script. */
     uintptr_t call;
-    int64_t ticks_in_call, ticks_stopping;
+    int64_t ticks, ticks_in_call, ticks_stopping;
 };
 
 /* Needs the lock. */
@@ -76,6 +77,9 @@ static void on_tick(uv_timer_t *timer)
     struct engine *engine = loop->engine;
     HOLD(&engine->lock);
     watch_script(loop);
+    if (++loop->ticks % TICKS_PER_TIMER == 0 && engine->injected.length == 0 && !engine->stopping &&
+        !engine->options.replay_only && pause_reason(engine) == NULL)
+        timers_wake(engine, REASON_TICK);
     if (loop->shows_progress && !engine->stopping) {
         g_autofree char *line = progress_line(engine);
         log_set_progress(line);

@@ -16,9 +16,24 @@ _Noreturn void restart(struct engine *engine, bool wary)
 {
     if (engine->signalled)
         _exit(EXIT_FAILED);
+    /* Never released. A reload that did not get as far as running may have renamed something. */
+    pthread_mutex_lock(&engine->lock);
+    g_autofree char *error = NULL;
+    if (!store_commit(engine->store, &engine->registry, &error))
+        log_error("%s", error);
+
     AUTO_BUFFER handover = { 0 };
     pack_number(&handover, wary);
     counts_pack(&engine->counts_at_start, &handover);
+    pack_number(&handover, engine->feeds->len);
+    for (guint i = 0; i < engine->feeds->len; i++) {
+        struct source *source = ((struct feed *)engine->feeds->pdata[i])->source;
+        AUTO_BUFFER note = { 0 };
+        if (source->ops->hand_over != NULL)
+            source->ops->hand_over(source, &note);
+        pack_bytes(&handover, span_of(source->name));
+        pack_bytes(&handover, buffer_span(&note));
+    }
     files_pack(engine->plan->files, &handover);
 
     log_set_progress(NULL);
@@ -48,6 +63,12 @@ bool handover_receive(struct handover *handover)
     };
     handover->wary = unpack_number(&in);
     handover->counts_at_start = counts_unpack(&in);
+    handover->source_notes = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t left = unpack_count(&in); left > 0; left--) {
+        char *name = unpack_text(&in);
+        struct span note = unpack_bytes(&in);
+        g_hash_table_insert(handover->source_notes, name, g_bytes_new(note.ptr, note.len));
+    }
     handover->files = files_unpack(&in);
     return true;
 }

@@ -1,27 +1,18 @@
 /* What the engine says about itself. */
 #include "engine/engine_state.h"
 
+#include "state/registry.h"
 #include "text/json.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
-const char *const count_names[COUNT_KINDS] = { "read",      "emitted", "copied",   "replayed",
-                                               "delivered", "waiting", "filtered", "dead",
-                                               "lost",      "unparsed" };
-
-void counts_pack(const struct counts *counts, struct buffer *out)
+static void add_outcomes(struct counts *counts, const struct outcomes *outcomes, uint64_t waiting)
 {
-    for (int i = 0; i < COUNT_KINDS; i++)
-        pack_number(out, counts->of[i]);
-}
-
-struct counts counts_unpack(struct unpacker *in)
-{
-    struct counts counts;
-    for (int i = 0; i < COUNT_KINDS; i++)
-        counts.of[i] = unpack_number(in);
-    return counts;
+    counts->of[COUNT_DELIVERED] += outcomes->delivered;
+    counts->of[COUNT_DEAD] += outcomes->dead;
+    counts->of[COUNT_LOST] += outcomes->lost;
+    counts->of[COUNT_WAITING] += waiting;
 }
 
 struct counts counts_total(struct engine *engine)
@@ -30,10 +21,7 @@ struct counts counts_total(struct engine *engine)
     for (guint i = 0; i < engine->outlets->len; i++) {
         struct courier_report report =
             courier_report(((struct outlet *)engine->outlets->pdata[i])->courier);
-        counts.of[COUNT_DELIVERED] += report.outcomes.delivered;
-        counts.of[COUNT_DEAD] += report.outcomes.dead;
-        counts.of[COUNT_LOST] += report.outcomes.lost;
-        counts.of[COUNT_WAITING] += report.waiting;
+        add_outcomes(&counts, &report.outcomes, report.waiting);
     }
     return counts;
 }
@@ -69,6 +57,14 @@ static void put_text(struct buffer *json, const char *name, const char *text)
     buffer_add(&padded, span_of(text));
     begin(json, name);
     json_write_string(json, buffer_span(&padded));
+}
+
+static void put_counts(struct buffer *json, const struct counts *counts)
+{
+    open_with(json, "counts", '{');
+    for (int i = 0; i < COUNT_KINDS; i++)
+        put_number(json, count_names[i], counts->of[i]);
+    buffer_add_byte(json, '}');
 }
 
 static void write_source(struct buffer *json, const struct feed *feed)
@@ -134,10 +130,8 @@ void status_write(struct engine *engine, struct buffer *json)
     put_number(json, "dead_letters", engine->letters.count);
 
     struct counts counts = counts_total(engine);
-    open_with(json, "counts", '{');
-    for (int i = 0; i < COUNT_KINDS; i++)
-        put_number(json, count_names[i], counts.of[i]);
-    buffer_add(json, SPAN("},\"sources\":["));
+    put_counts(json, &counts);
+    open_with(json, "sources", '[');
     for (guint i = 0; i < engine->feeds->len; i++)
         write_source(json, engine->feeds->pdata[i]);
     buffer_add(json, SPAN("],\"steps\":["));
@@ -149,10 +143,41 @@ void status_write(struct engine *engine, struct buffer *json)
     buffer_add(json, SPAN("]}"));
 }
 
+bool engine_describe_stopped(struct store *store, struct buffer *json, char **error)
+{
+    g_autoptr(GArray) registry = registry_load(store, error);
+    if (registry == NULL)
+        return false;
+    AUTO_BUFFER row = { 0 };
+    store_get(store, OWNER_META, SPAN("counts"), &row);
+    struct counts counts = counts_unpack(&(struct unpacker){ .rest = buffer_span(&row) });
+    for (guint i = 0; i < registry->len; i++) {
+        const struct registration *entry = &g_array_index(registry, struct registration, i);
+        struct outcomes outcomes;
+        if (strcmp(entry->role, "sink") == 0) {
+            uint64_t waiting = channel_stored_waiting(store, entry->owner, &outcomes);
+            add_outcomes(&counts, &outcomes, waiting);
+        }
+    }
+    buffer_add(json, SPAN("{\"running\":false"));
+    put_text(json, "state", store_directory(store));
+    static const char *const texts[] = { "pipeline", "load_error" };
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        row.len = 0;
+        store_get(store, OWNER_META, span_of(texts[i]), &row);
+        put_text(json, texts[i], buffer_text(&row));
+    }
+    put_number(json, "dead_letters", letters_total(store).count);
+    put_counts(json, &counts);
+    buffer_add_byte(json, '}');
+    return true;
+}
+
 void status_write_reload(struct engine *engine, const char *error, struct buffer *json)
 {
     g_autofree char *version = g_strdup_printf("%08" PRIx32, engine->plan->version);
     buffer_add_byte(json, '{');
+    put_text(json, "pipeline", engine->options.pipeline);
     put_text(json, "version", version);
     put_text(json, "error", error);
     buffer_add_byte(json, '}');

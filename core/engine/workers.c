@@ -99,7 +99,7 @@ void engine_abandon(struct engine *engine, const char *cause)
         const char *where;
         struct poison poison = script_culprit(engine->plan->script, &where);
         g_autofree char *reason = g_strdup_printf("%s: the function %s", where, cause);
-        log_error("%s; restarting the pipeline, with that event in dead letters", reason);
+        log_error("%s; restarting the pipeline without that call", reason);
         poison.place = g_intern_string(poison.place);
         poison.reason = g_intern_string(reason);
         if (trip->input.poisons == NULL)
@@ -113,12 +113,18 @@ void engine_abandon(struct engine *engine, const char *cause)
 static bool gate_is_open(const struct engine *engine)
 {
     size_t input_bytes = engine->uncut_bytes + engine->uncommitted_bytes;
+    /* While sources are being stopped, no checkpoint comes until they have ended. */
     return engine->gate_closers == 0 && !engine->restarting &&
-           !piled_up(engine, input_bytes, WAIT_FACTOR);
+           (engine->stopping || !piled_up(engine, input_bytes, WAIT_FACTOR));
 }
 
-static void begin_trip(struct engine *engine, struct trip *trip)
+/* A feed whose `take` may still change it is left out, and asked afterwards. */
+static void begin_trip(struct engine *engine, struct trip *trip, const struct feed *own)
 {
+    for (guint i = 0; i < engine->feeds->len; i++) {
+        const struct feed *feed = engine->feeds->pdata[i];
+        trip->unheard |= feed != own && feed->source->unheard > 0;
+    }
     trip->engine = engine;
     trip->ticket = engine->next_ticket++;
     g_ptr_array_add(engine->trips, trip);
@@ -142,11 +148,21 @@ static void run_injected(struct engine *engine)
 {
     g_autofree struct input *input = g_queue_pop_head(&engine->injected);
     struct trip trip = { .input = *input, .rereadable = true };
-    begin_trip(engine, &trip);
+    begin_trip(engine, &trip, NULL);
     pthread_cond_signal(&engine->idle);
-    finish_trip(engine, &trip, plan_find(engine->plan, input->place));
-    if (engine->injected.length == 0)
+    finish_trip(engine, &trip, input->place ? plan_find(engine->plan, input->place) : NULL);
+    if (engine->injected.length == 0 && input->reason == REASON_BATCH)
         checkpoint_request(engine);
+}
+
+void timers_wake(struct engine *engine, enum reason reason)
+{
+    if (!engine->plan->has_timers)
+        return;
+    struct input *input = g_new(struct input, 1);
+    *input = (struct input){ .reason = reason };
+    g_queue_push_tail(&engine->injected, input);
+    pthread_cond_broadcast(&engine->idle);
 }
 
 static void release_lane(struct engine *engine, struct feed_lane *lane)
@@ -160,7 +176,8 @@ static void release_lane(struct engine *engine, struct feed_lane *lane)
 
 static void run_lane(struct engine *engine, struct feed *feed, struct feed_lane *lane)
 {
-    bool paused = !feed->source->stopping && pause_reason(engine) != NULL;
+    bool paused =
+        !feed->source->stopping && (engine->options.replay_only || pause_reason(engine) != NULL);
     lane->busy = true;
     pthread_mutex_unlock(&engine->lock);
     enum fetch_result result = lane->lane->fetch(lane->lane, paused);
@@ -177,11 +194,12 @@ static void run_lane(struct engine *engine, struct feed *feed, struct feed_lane 
     }
 
     const struct node *entry = feed->node;
-    begin_trip(engine, &trip);
+    begin_trip(engine, &trip, feed);
     pthread_mutex_unlock(&engine->lock);
     trip.input.batch = lane->lane->take(lane->lane);
     trip.input.place = g_strdup(entry->place);
     pthread_mutex_lock(&engine->lock);
+    trip.unheard |= feed->source->unheard > 0;
     release_lane(engine, lane);
     /* Waking a second worker pays only when there is more to read. */
     if (trip.input.batch != NULL && batch_bytes(trip.input.batch) >= BATCH_INPUT_BYTES / 2)
@@ -217,7 +235,7 @@ static void *work(void *argument)
         struct feed *feed = NULL;
         struct feed_lane *lane = NULL;
         /* A replay may lift a pause, so only the gate holds it back. */
-        bool injecting = engine->injected.length > 0 && !engine->stopping;
+        bool injecting = engine->injected.length > 0;
         if (injecting && gate_is_open(engine))
             run_injected(engine);
         else if (!injecting && !engine->restarting && (lane = find_free_lane(engine, &feed)))

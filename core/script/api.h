@@ -32,11 +32,12 @@ const struct value *script_recall(struct call *call, const char *table, const ch
                                   size_t key_len);
 /* NULL deletes. Returns how many other keys were forgotten to make room, or -1 if refused. */
 int32_t script_remember(struct call *call, const char *table, const char *key, size_t key_len,
-                         const struct value *value, size_t max_keys, size_t max_bytes);
+                        const struct value *value, size_t max_keys, size_t max_bytes);
 const struct value *script_remembered_keys(struct call *call, const char *table);
 
 uint32_t script_hash_name(const char *text, size_t len);
 const char *script_hostname(void);
+double script_now_ms(void);
 /* See log_add_printable. */
 void script_printable(struct call *call, const char *text, size_t len, struct span *printable);
 /* ffi: end */

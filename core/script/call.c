@@ -10,7 +10,7 @@
 #include <math.h>
 
 /* What one call may add to its batch, and what all the calls of one step may. */
-enum { CALL_GROWTH_BYTES = 64 << 20, BATCH_GROWTH_BYTES = 512 << 20, SPARE_FIELDS = 8 };
+enum { CALL_GROWTH_BYTES = 64 << 20, BATCH_GROWTH_BYTES = 256 << 20, SPARE_FIELDS = 8 };
 
 void *builder_alloc(struct builder *builder, size_t size)
 {
@@ -47,6 +47,11 @@ struct poison script_culprit(const struct script *script, const char **where)
 static void give_up_event(struct script *script, const char *reason)
 {
     struct script_run *run = script->run;
+    if (script->in_after) {
+        log_text(LOG_ERROR, run->node->where, reason);
+        script->next++;
+        return;
+    }
     log_printf(LOG_WARNING, run->node->where, "%s; the event goes to dead letters", reason);
     ledger_add_letter(run->letters, run->node->place, reason, &run->batch->origin,
                       &run->batch->events[script->next++]);
@@ -54,8 +59,8 @@ static void give_up_event(struct script *script, const char *reason)
 
 static const char *poisoned(const struct script_run *run, const struct event *event)
 {
-    for (size_t i = 0; i < run->poison_count; i++) {
-        const struct poison *poison = &run->poisons[i];
+    for (guint i = 0; run->poisons != NULL && i < run->poisons->len; i++) {
+        const struct poison *poison = &g_array_index(run->poisons, struct poison, i);
         if (poison->offset == event->offset && poison->lineage == event->lineage &&
             strcmp(poison->place, run->node->place) == 0)
             return poison->reason;
@@ -78,7 +83,9 @@ bool call_begin(struct call *call)
     script->arena_before = batch->arena;
     script->emitted_before = script->emitted->len;
     script->remembered = false;
-    script->builder.limit = MIN(batch->arena.bytes + CALL_GROWTH_BYTES, script->batch_limit);
+    script->batch_limit_before = script->batch_limit;
+    size_t growth = script->in_after ? BATCH_GROWTH_BYTES : CALL_GROWTH_BYTES;
+    script->builder.limit = MIN(batch->arena.bytes + growth, script->batch_limit);
     set_handle(script, ++script->calls);
     return true;
 }
@@ -87,6 +94,7 @@ void call_end(struct call *call, bool keep)
 {
     struct script *script = script_of(call);
     set_handle(script, 0);
+    script->run->unparsed += keep && call->event->error != NULL && script->before.error == NULL;
     if (keep && script->kept++ != script->next)
         script->run->batch->events[script->kept - 1] = *call->event;
     script->next++;
@@ -100,6 +108,7 @@ static void undo_call(struct script *script)
     *script->call.event = script->before;
     arena_rewind(&script->run->batch->arena, &script->arena_before);
     script->epoch++;
+    script->batch_limit = script->batch_limit_before;
     g_array_set_size(script->emitted, script->emitted_before);
     if (script->remembered)
         memory_undo_call(script->run->memory);
@@ -115,6 +124,11 @@ static void protect_fields(struct script *script, struct event *event)
 {
     if (event->fields == script->before.fields)
         event->room = 0;
+}
+
+static bool has_room(const struct builder *builder)
+{
+    return builder->arena->bytes <= builder->limit;
 }
 
 ALWAYS_INLINE void put(struct script *script, struct event *event, struct key *key,
@@ -140,9 +154,10 @@ ALWAYS_INLINE void put(struct script *script, struct event *event, struct key *k
         (struct member){ { key->copy, key->name.len, key->name.hash }, value };
 }
 
-void call_set(struct call *call, struct event *event, struct key *key, const struct value *value)
+bool call_set(struct call *call, struct event *event, struct key *key, const struct value *value)
 {
     put(script_of(call), event, key, members_find(event->fields, event->count, &key->name), *value);
+    return has_room(call->builder);
 }
 
 bool call_set_string(struct call *call, struct event *event, struct key *key, const char *text,
@@ -167,20 +182,22 @@ void call_number(struct value *value, double number, const struct value *replace
         *value = value_float(number);
 }
 
-void call_set_number(struct call *call, struct event *event, struct key *key, double number)
+bool call_set_number(struct call *call, struct event *event, struct key *key, double number)
 {
     const struct member *existing = members_find(event->fields, event->count, &key->name);
     struct value value;
     call_number(&value, number, existing ? &existing->value : NULL);
     put(script_of(call), event, key, existing, value);
+    return has_room(call->builder);
 }
 
-void call_remove(struct call *call, struct event *event, struct key *key)
+bool call_remove(struct call *call, struct event *event, struct key *key)
 {
     if (event_get(event, &key->name) == NULL)
-        return;
+        return true;
     protect_fields(script_of(call), event);
     event_remove(event, call->builder->arena, &key->name);
+    return has_room(call->builder);
 }
 
 double call_time_ms(const struct event *event)
@@ -213,7 +230,8 @@ struct event *call_draft(struct call *call, bool copy)
             .flags = EVENT_NO_TEXT | (parent->flags & (EVENT_TIME_READ | EVENT_TIME_UNKNOWN)),
             .time_ns = parent->time_ns,
             .fields = call->origin->fields.members,
-            .count = call->origin->fields.len,
+            .count = script->in_after ? 0 : call->origin->fields.len,
+            .route = script->node->only,
             .offset = parent->offset,
         };
     }
@@ -228,6 +246,7 @@ bool call_emit(struct call *call)
     if (script->builder.arena->bytes + cost > script->builder.limit)
         return false;
     script->builder.limit -= cost;
+    script->batch_limit -= cost;
 
     uint64_t step = hash_pair(script->before.lineage, hash_bytes(span_of(script->node->place)));
     struct emitted emitted = { .event = script->draft };
@@ -271,29 +290,26 @@ static int collect_garbage(lua_State *lua)
 static bool reclaim_memory(struct script *script)
 {
     size_t limit = heap_set_limit(script->heap, SIZE_MAX / 2);
-    lua_cpcall(script->lua, collect_garbage, NULL);
+    lua_cpcall(script->runner, collect_garbage, NULL);
     heap_set_limit(script->heap, limit);
     malloc_trim(0);
     return heap_fullness(script->heap) < 0.75;
 }
 
-bool script_run(struct script *script, struct script_run *run)
-{
-    lua_State *lua = script->lua;
-    script->run = run;
-    script->node = run->node;
-    script->call.origin = &run->batch->origin;
-    script->builder.arena = &run->batch->arena;
-    script->batch_limit = run->batch->arena.bytes + BATCH_GROWTH_BYTES;
-    script->next = script->kept = 0;
-    script->epoch++;
+/* Where the functions are in a node's entry of host.runners. */
+enum runner { RUNNER_HANDLER = 1, RUNNER_EACH, RUNNER_AFTER };
 
+static bool run_to_end(struct script *script, enum runner runner)
+{
+    lua_State *lua = script->runner;
+    struct script_run *run = script->run;
+    script->in_after = runner == RUNNER_AFTER;
     for (uint32_t retried = UINT32_MAX; script->next < run->batch->count;) {
         lua_settop(lua, 0);
         lua_rawgeti(lua, LUA_REGISTRYINDEX, script->runners);
         lua_rawgeti(lua, 1, (int)run->node_index + 1);
-        lua_rawgeti(lua, 2, 2); /* the message handler */
-        lua_rawgeti(lua, 2, 1);
+        lua_rawgeti(lua, 2, RUNNER_HANDLER);
+        lua_rawgeti(lua, 2, (int)runner);
         int status = lua_pcall(lua, 0, 0, 3);
         if (status == 0)
             break;
@@ -316,6 +332,34 @@ bool script_run(struct script *script, struct script_run *run)
             retried = script->next;
         else
             give_up_event(script, reason);
+    }
+    return true;
+}
+
+bool script_run(struct script *script, struct script_run *run)
+{
+    script->run = run;
+    script->node = run->node;
+    script->call.moment = run->moment;
+    script->call.origin = &run->batch->origin;
+    script->builder.arena = &run->batch->arena;
+    script->batch_limit = run->batch->arena.bytes + BATCH_GROWTH_BYTES;
+    script->next = script->kept = 0;
+    script->epoch++;
+
+    struct event stand_in = {
+        .raw = arena_text(&run->batch->arena, SPAN("")),
+        .flags = EVENT_NO_TEXT,
+        .time_ns = run->moment.now_ms * NS_PER_MS,
+        .offset = run->batch->count > 0 ? run->batch->events[run->batch->count - 1].offset : 0,
+        .lineage = UINT64_MAX,
+    };
+    if (!run_to_end(script, RUNNER_EACH))
+        return false;
+    if (run->node->timed) {
+        *batch_add(run->batch) = stand_in;
+        if (!run_to_end(script, RUNNER_AFTER))
+            return false;
     }
     merge_emitted(script);
     return true;

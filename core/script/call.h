@@ -13,11 +13,21 @@ const char *builder_text(struct builder *builder, const char *text, size_t len);
 /* A handle is a number posing as a pointer. It is new for each call, so a kept one is noticed. */
 struct runnel_event;
 
+enum reason { REASON_BATCH, REASON_TICK, REASON_END, REASON_STOP };
+
+/* When, and why, a step is run. */
+struct moment {
+    int64_t now_ms;
+    enum reason reason;
+    bool unheard; /* some input has unread bytes and has given no event yet */
+};
+
 struct call {
     struct runnel_event *handle; /* NULL between calls */
     struct event *event;
     const struct origin *origin;
     struct builder *builder; /* in the event's batch */
+    struct moment moment;
 };
 
 /* A field's name as Lua caches it. */
@@ -31,13 +41,13 @@ struct key {
 bool call_begin(struct call *call);
 void call_end(struct call *call, bool keep);
 
-/* `event` is call->event or a draft. */
+/* `event` is call->event or a draft. The changes return false at the limit on memory. */
 const struct value *call_get(const struct event *event, const struct key *key);
-void call_set(struct call *call, struct event *event, struct key *key, const struct value *value);
+bool call_set(struct call *call, struct event *event, struct key *key, const struct value *value);
 bool call_set_string(struct call *call, struct event *event, struct key *key, const char *text,
                      size_t len);
-void call_set_number(struct call *call, struct event *event, struct key *key, double number);
-void call_remove(struct call *call, struct event *event, struct key *key);
+bool call_set_number(struct call *call, struct event *event, struct key *key, double number);
+bool call_remove(struct call *call, struct event *event, struct key *key);
 
 /* A Lua number becomes an integer if it is whole, unless it replaces a float. If it equals the
  * value that it replaces, which may be NULL, that value stays exactly as it was written. */

@@ -1,6 +1,7 @@
 /* The C behind runnel.json, runnel.state and the runtime's small needs. */
 #include "script/script_state.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "event/codec.h"
@@ -13,6 +14,11 @@ struct builder *builder_new(void)
     struct builder *builder = g_new(struct builder, 1);
     *builder = (struct builder){ g_new0(struct arena, 1), LARGEST_VALUE_BYTES };
     return builder;
+}
+
+struct arena *builder_arena(struct builder *builder)
+{
+    return builder->arena;
 }
 
 void builder_free(struct builder *builder)
@@ -74,7 +80,7 @@ const struct value *script_recall(struct call *call, const char *table, const ch
 }
 
 int32_t script_remember(struct call *call, const char *table, const char *key, size_t key_len,
-                         const struct value *value, size_t max_keys, size_t max_bytes)
+                        const struct value *value, size_t max_keys, size_t max_bytes)
 {
     struct script *script = script_of(call);
     if (!script->remembered)
@@ -84,7 +90,7 @@ int32_t script_remember(struct call *call, const char *table, const char *key, s
     if (value != NULL)
         pack_value(packed, value);
     return (int32_t)memory_set(script->run->memory, span_of(table), (struct span){ key, key_len },
-                                buffer_span(packed), (struct memory_limits){ max_keys, max_bytes });
+                               buffer_span(packed), (struct memory_limits){ max_keys, max_bytes });
 }
 
 const struct value *script_remembered_keys(struct call *call, const char *table)
@@ -101,6 +107,12 @@ const struct value *script_remembered_keys(struct call *call, const char *table)
 uint32_t script_hash_name(const char *text, size_t len)
 {
     return name_of((struct span){ text, len }).hash;
+}
+
+double script_now_ms(void)
+{
+    int64_t now_ms = clock_wall_ns() / NS_PER_MS;
+    return (double)now_ms;
 }
 
 const char *script_hostname(void)

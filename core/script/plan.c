@@ -92,7 +92,11 @@ static void read_node(struct plan *plan, struct node *node, const struct value *
         .component = component,
         .edges = arena_alloc(&plan->arena, edges.len * sizeof *node->edges),
         .edge_count = edges.len,
+        .only = (uint16_t)option_integer(description, "only"),
+        .timed = option_integer(description, "timed"),
     };
+    plan->last_script = node->type == NODE_SCRIPT ? node : plan->last_script;
+    plan->has_timers |= node->timed;
     for (uint32_t i = 0; i < edges.len; i++) {
         const struct value *edge = &edges.items[i];
         uint64_t salt = hash_pair(hash_bytes(span_of(node->place)), i);
@@ -139,6 +143,7 @@ bool plan_finish(struct plan *plan, const struct value *given, struct component 
 
     struct value nodes = option_list(&description, "nodes");
     plan->node_count = nodes.len;
+    plan->last_script = NULL; /* Tests give one plan graph after graph. */
     plan->nodes = arena_alloc(&plan->arena, nodes.len * sizeof *plan->nodes);
     for (uint32_t i = 0; i < nodes.len; i++)
         read_node(plan, &plan->nodes[i], &nodes.items[i], components[i]);

@@ -30,6 +30,8 @@ struct node {
     struct component *component; /* NULL for a script */
     struct edge *edges;
     uint32_t edge_count;
+    uint16_t only; /* if not 0, events with another route pass this step by */
+    bool timed;    /* a script that is also run after each batch, and by the clock */
 
     /* The engine's: */
     struct outlet *outlet;
@@ -45,6 +47,8 @@ struct settings {
 struct plan {
     struct node *nodes; /* every edge leads to a later node */
     uint32_t node_count;
+    const struct node *last_script; /* or NULL */
+    bool has_timers;
     struct settings settings;
     uint32_t version;   /* a hash of the files that it was loaded from */
     struct value notes; /* strings for the log, such as the zones in use */

@@ -58,6 +58,8 @@ struct script *script_new(struct plan *plan)
     if (lua == NULL)
         g_error("cannot make a Lua state; LuaJIT must be built with GC64");
     luaL_openlibs(lua);
+    script->runner = lua_newthread(lua);
+    luaL_ref(lua, LUA_REGISTRYINDEX);
 
     /* lua/runnel/host.lua describes this table. */
     lua_newtable(lua);
@@ -76,6 +78,16 @@ struct script *script_new(struct plan *plan)
     lua_setfield(lua, -2, "runners");
     lua_setfield(lua, LUA_REGISTRYINDEX, "runnel");
     return script;
+}
+
+void script_offer(struct script *script, const char *name, int (*function)(struct lua_State *),
+                  void *context)
+{
+    lua_getfield(script->lua, LUA_REGISTRYINDEX, "runnel");
+    lua_pushlightuserdata(script->lua, context);
+    lua_pushcclosure(script->lua, function, 1);
+    lua_setfield(script->lua, -2, name);
+    lua_pop(script->lua, 1);
 }
 
 void script_free(struct script *script)

@@ -1,6 +1,7 @@
 /* A pipeline's Lua state. One thread may be in it at a time. */
 #pragma once
 
+#include "script/call.h"
 #include "script/plan.h"
 #include "state/memory.h"
 
@@ -10,6 +11,15 @@ void script_limit_memory(struct script *script, size_t bytes);
 
 /* Calls the function that `module` returns, with the NULL-terminated arguments. */
 bool script_main(struct script *script, const char *module, char **arguments, char **error);
+
+/* Where a builder from Lua puts its values. */
+struct arena *builder_arena(struct builder *builder);
+
+/* Makes `function` available to Lua under a name in the table of lua/runnel/host.lua. Unlike one
+ * called through the FFI, it may run Lua itself. `context` is its upvalue. */
+struct lua_State;
+void script_offer(struct script *script, const char *name, int (*function)(struct lua_State *),
+                  void *context);
 
 /* An event that cost a process its life at some step, and must not run there again. */
 struct poison {
@@ -22,15 +32,15 @@ struct script_run {
     const struct node *node;
     uint32_t node_index;
     struct memory *memory;
-    const struct poison *poisons;
-    size_t poison_count;
+    struct moment moment;
+    GArray *poisons; /* of struct poison, or NULL */
 
-    struct ledger *letters; /* gets the events that made the function throw */
-    uint32_t emitted;       /* set on return */
+    struct ledger *letters;     /* gets the events that made the function throw */
+    uint32_t emitted, unparsed; /* set on return */
 };
 
-/* Runs a node's function on each event. False if the state is out of memory for good; then
- * script_culprit names the event. */
+/* Runs a node's function on each event, and then its `after` if it is timed. False if the state is
+ * out of memory for good; then script_culprit names the event. */
 bool script_run(struct script *script, struct script_run *run);
 
 /* Differs for each call of a user's function, and is 0 between calls. Safe on any thread. */

@@ -14,7 +14,8 @@ struct builder {
 struct script {
     struct call call; /* first, so that the two convert */
     lua_State *lua;
-    int runners; /* a registry reference: each script node's loop, by index */
+    lua_State *runner; /* the steps' own stack, as a test runs them from inside Lua */
+    int runners;       /* a registry reference: each script node's loop, by index */
 
     struct heap *heap;
 
@@ -26,7 +27,8 @@ struct script {
     uintptr_t calls;
     uint64_t epoch;  /* rises when what was copied into the batch may be gone */
     GArray *emitted; /* of struct emitted */
-    size_t batch_limit;
+    size_t batch_limit, batch_limit_before;
+    bool in_after; /* the call is a timed step's `after`, on a stand-in event */
 
     /* The call in progress, and what undoes it. */
     struct event before, draft;

@@ -61,8 +61,10 @@ static bool open_path(struct output *output, struct file_facts *facts, char **er
     output->device = fs_facts(path, facts) && !S_ISREG(facts->mode);
     if (output->device && can_block(path)) {
         errno = EINVAL;
-        return fail(error, "%s is a pipe or terminal; to write to one, name it without escapes, "
-                    "and make it before the pipeline starts", path);
+        return fail(error,
+                    "%s is a pipe or terminal; to write to one, name it without escapes, "
+                    "and make it before the pipeline starts",
+                    path);
     }
     int mode = output->device ? O_WRONLY : O_RDWR | O_CREAT;
     if (!fs_make_directories(directory, 0777) ||

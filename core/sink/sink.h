@@ -2,8 +2,9 @@
  *
  * `deliver` hands a sink some events. A sink with no `cut` has them safe when it returns. One with
  * a `cut` may leave them unsynced: at each checkpoint the engine has it `cut` (note in rows how far
- * its output goes), `sync` that much, and, once the rows are committed, `publish` it. Before `open`,
- * local outputs are taken back to the committed rows, so a crash or a failed sync only repeats work.
+ * its output goes), `sync` that much, and, once the rows are committed, `publish` it. Before
+ * `open`, local outputs are taken back to the committed rows, so a crash or a failed sync only
+ * repeats work.
  *
  * `prepare` runs on workers. `open`, `deliver`, `cut` and `close` run on the sink's own thread;
  * `sync` and `publish` on a second one, beside them. */

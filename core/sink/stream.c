@@ -1,5 +1,6 @@
 /* Writes to standard output, or to a named pipe or terminal. What has been written cannot be taken
- * back, so a crash may repeat it. With nothing to sync, a reader that blocks holds up no checkpoint. */
+ * back, so a crash may repeat it. With nothing to sync, a reader that blocks holds up no
+ * checkpoint. */
 #include "base/error.h"
 #include "base/fs.h"
 #include "sink/encoded.h"
@@ -77,8 +78,9 @@ struct sink *stream_sink_new(const char *path, const struct value *options, char
     if (format == NULL)
         return NULL;
     if (format->header_may_change) {
-        error_set(error, "one stream cannot start a new file when the schema grows; give the format "
-                         "a schema, or use sink.directory");
+        error_set(error,
+                  "one stream cannot start a new file when the schema grows; give the format "
+                  "a schema, or use sink.directory");
         format_free(format);
         return NULL;
     }

@@ -236,7 +236,8 @@ static struct sink_cut *cut(struct sink *sink, bool last, struct ledger *ledger,
     GHashTableIter outputs;
     g_hash_table_iter_init(&outputs, writer->open);
     for (void *path, *output; g_hash_table_iter_next(&outputs, &path, &output);) {
-        if (last || is_due(&writer->roll, output, now_ms) || !writer->still_usable(writer, path, output)) {
+        if (last || is_due(&writer->roll, output, now_ms) ||
+            !writer->still_usable(writer, path, output)) {
             g_hash_table_iter_steal(&outputs);
             put_away(writer, output);
             g_free(path);
@@ -255,7 +256,8 @@ static struct sink_cut *cut(struct sink *sink, bool last, struct ledger *ledger,
     return NULL;
 }
 
-static bool open_writer(struct sink *sink, const struct sink_setting *setting, G_GNUC_UNUSED char **error)
+static bool open_writer(struct sink *sink, const struct sink_setting *setting,
+                        G_GNUC_UNUSED char **error)
 {
     struct writer *writer = (struct writer *)sink;
     writer->setting = *setting;
@@ -283,8 +285,8 @@ static char *sample_path(const struct sink *sink)
 {
     const struct writer *writer = (const struct writer *)sink;
     struct buffer path = { 0 };
-    path_of(sink, &(struct event){ .raw = "", .time_ns = clock_wall_ns() },
-                    &(struct origin){ 0 }, &path);
+    path_of(sink, &(struct event){ .raw = "", .time_ns = clock_wall_ns() }, &(struct origin){ 0 },
+            &path);
     if (writer->prefix != NULL)
         buffer_printf(&path, "/%s-0%s", writer->prefix, writer_extension(writer));
     return buffer_text(&path);

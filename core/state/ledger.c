@@ -34,6 +34,20 @@ void ledger_delete_letter(struct ledger *ledger, int64_t id)
     pack_signed(&ledger->changes, id);
 }
 
+void ledger_each_letter(const struct ledger *ledger,
+                        void (*visit)(void *context, struct span reason, struct batch *batch),
+                        void *context)
+{
+    for (struct unpacker in = { .rest = buffer_span(&ledger->changes) }; in.rest.len > 0;) {
+        uint64_t change = unpack_number(&in);
+        g_assert(change == CHANGE_ADD_LETTER);
+        unpack_bytes(&in);
+        struct span reason = unpack_bytes(&in);
+        AUTO_BATCH *batch = unpack_batch(unpack_bytes(&in));
+        visit(context, reason, batch);
+    }
+}
+
 void ledger_move(struct ledger *to, struct ledger *from)
 {
     if (from->changes.len > 0)

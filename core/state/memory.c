@@ -201,7 +201,7 @@ bool memory_get(struct memory *memory, struct span table, struct span key, struc
 }
 
 ssize_t memory_set(struct memory *memory, struct span table, struct span key, struct span value,
-                  struct memory_limits limits)
+                   struct memory_limits limits)
 {
     HOLD(&memory->lock);
     if (memory->undo_bytes > MOST_UNDO_BYTES)

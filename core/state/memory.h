@@ -21,7 +21,7 @@ struct memory_limits {
 /* An empty value deletes the key. Past its limits, the table forgets the keys written longest ago.
  * Returns how many it forgot, or -1 if the batch has changed too much already. */
 ssize_t memory_set(struct memory *memory, struct span table, struct span key, struct span value,
-                  struct memory_limits limits);
+                   struct memory_limits limits);
 
 /* Appends each key of the table, packed, oldest first. Returns how many. */
 size_t memory_keys(struct memory *memory, struct span table, struct buffer *keys);

@@ -22,6 +22,12 @@ void ledger_add_letter(struct ledger *ledger, const char *place, const char *rea
                        const struct origin *origin, const struct event *event);
 void ledger_delete_letter(struct ledger *ledger, int64_t id);
 
+/* Calls `visit` for each letter of a ledger that holds nothing else, with a batch of its one event.
+ */
+void ledger_each_letter(const struct ledger *ledger,
+                        void (*visit)(void *context, struct span reason, struct batch *batch),
+                        void *context);
+
 /* Moves everything in `from` to the end of `to`. */
 void ledger_move(struct ledger *to, struct ledger *from);
 void ledger_free(struct ledger *ledger);

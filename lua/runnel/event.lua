@@ -1,8 +1,12 @@
 ---Helpers for events, which have no methods so that any key can be a field.
+local C = require "runnel.ffi"
 local handle = require "runnel.handle"
 local value = require "runnel.value"
 
 local event = {}
+
+---@type any, string
+local last_generation, last_stream = -1, ""
 
 ---Splits an RFC 6901 pointer. Text with no leading slash is one field's name.
 ---@param pointer string
@@ -97,6 +101,33 @@ function event.copy(e)
   end
   copy._time, copy._raw, copy._error = e._time, e._raw, e._error
   return copy
+end
+
+---Names the event's input: one file's contents, or one run of a stream. It stays the same across
+---renames and restarts.
+---@param e runnel.Event
+---@return string
+function event.stream(e)
+  handle.check(e)
+  local generation = handle.call.origin.generation
+  if generation ~= last_generation then
+    last_generation, last_stream = generation, bit.tohex(generation)
+  end
+  return last_stream
+end
+
+---Says that the fields now hold all that the text said, as a parser does.
+---@param e runnel.Event
+function event.consume(e)
+  handle.check(e)
+  handle.call.event.flags = bit.bor(handle.call.event.flags, C.EVENT_CONSUMED)
+end
+
+---Says that the event's time could not be read, which puts it under `Unknown` in a path.
+---@param e runnel.Event
+function event.time_unknown(e)
+  handle.check(e)
+  handle.call.event.flags = bit.bor(handle.call.event.flags, C.EVENT_TIME_UNKNOWN)
 end
 
 return event

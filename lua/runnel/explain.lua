@@ -64,8 +64,11 @@ end
 ---@return fun(problem: any): string
 function explain.handler(fallback)
   return function(problem)
-    local message = type(problem) == "table" and type(problem.message) == "string" and problem.message
-      or tostring(problem)
+    local message = tostring(problem)
+    if type(problem) == "table" and not getmetatable(problem) then
+      local described, json = pcall(require("cjson").encode, problem)
+      message = type(problem.message) == "string" and problem.message or described and json or message
+    end
     if not message:find("^[^\n]-%.lua:%d+: ") then
       message = (explain.where() or fallback) .. ": " .. message
     end

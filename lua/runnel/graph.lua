@@ -14,6 +14,9 @@ local graph = {}
 ---@field where string
 ---@field component? any  a struct component *
 ---@field fn? function
+---@field after? function  of a timed step
+---@field only? integer  the route of the events that it takes; others pass it by
+---@field deepest? table<string, integer>  as `depths`, to the end of the paths through here
 ---@field edges { to: runnel.Node, route: integer?, rejoins: boolean? }[]
 ---@field index? integer  its position in the core's list, from 0
 ---@field sources? table<string, true>  the names of those that reach it
@@ -28,6 +31,11 @@ local notes = {}
 graph.loading = true
 ---@type table?
 graph.settings = nil
+
+---Starts a new graph, as each test does.
+function graph.clear()
+  nodes, graph.loading = {}, true
+end
 
 ---@param node { role: string, label: string, component: any?, fn: function? }
 ---@return runnel.Node
@@ -125,6 +133,15 @@ local function look_upstream()
       end
     end
   end
+  for i = #ordered, 1, -1 do
+    local node = ordered[i]
+    node.deepest = {}
+    for _, edge in ipairs(node.edges) do
+      for label, depth in pairs(edge.to.deepest or node.depths) do
+        node.deepest[label] = math.max(node.deepest[label] or 0, depth)
+      end
+    end
+  end
   for _, node in ipairs(nodes) do
     ordered[#ordered + 1] = sinks[node] and node or nil
   end
@@ -132,7 +149,8 @@ local function look_upstream()
 end
 
 ---Names a node by what is around it and not by its line, so that a dead letter finds its step again
----after the script is fixed.
+---after the script is fixed. Adding or removing a like step changes the name, since the letter could
+---then enter on the wrong side of it.
 ---@param node runnel.Node
 ---@param taken table<string, runnel.Node>
 ---@return string
@@ -142,9 +160,10 @@ local function place_of(node, taken)
     local problem = '%s: the %s at %s is named "%s" too; give this one its own name, as in name = "%s-2"'
     error(problem:format(node.where, node.role, taken[place].where, node.label, node.label), 0)
   elseif node.role == "step" then
-    local depth, twin = node.depths[node.label], 0
+    local count, twin = node.deepest[node.label], 0
+    local position = count > 1 and (" %d of %d"):format(node.depths[node.label], count) or ""
     repeat
-      local step = node.label .. (depth > 1 and " " .. depth or "") .. (twin > 0 and "/" .. twin + 1 or "")
+      local step = node.label .. position .. (twin > 0 and "/" .. twin + 1 or "")
       place, twin = table.concat({ joined(node.sources), step, joined(node.sinks) }, " > "), twin + 1
     until not taken[place]
   end
@@ -173,9 +192,11 @@ function graph.finish(path)
     for j, edge in ipairs(node.edges) do
       edges[j] = { to = edge.to.index, route = edge.route, rejoins = edge.rejoins }
     end
-    described[i] = { place = place_of(node, taken), where = node.where, edges = edges }
+    local timed = node.after ~= nil
+    described[i] = { place = place_of(node, taken), where = node.where, edges = edges, only = node.only, timed = timed }
     components[i - 1] = node.component
-    host.runners[i] = node.fn and { handle.loop(node.fn), explain.handler(node.where) }
+    host.runners[i] = node.fn
+      and { explain.handler(node.where), handle.loop(node.fn), node.after and handle.after(node.after) }
   end
   value.with({ nodes = described, notes = { unpack(notes) }, settings = graph.settings }, function(pointer)
     return value.checked(C.plan_finish, host.plan, pointer, components)

@@ -57,18 +57,19 @@ end
 local function store(event, key, item)
   local name = names[key] or add_name(key)
   local kind = type(item)
+  local stored
   if kind == "string" then
-    if not C.call_set_string(call, event, name, item, #item) then
-      error(value.TOO_LARGE, 0)
-    end
+    stored = C.call_set_string(call, event, name, item, #item)
   elseif kind == "number" then
-    C.call_set_number(call, event, name, item)
+    stored = C.call_set_number(call, event, name, item)
   elseif kind == "nil" then
-    C.call_remove(call, event, name)
+    stored = C.call_remove(call, event, name)
   else
     value.write(call.builder, scratch, item, nil, open.origins)
-    -- Converting a table uses the cache too.
-    C.call_set(call, event, names[key] or add_name(key), scratch)
+    stored = C.call_set(call, event, name, scratch)
+  end
+  if not stored then
+    error(value.TOO_LARGE, 0)
   end
 end
 
@@ -319,12 +320,14 @@ end
 
 -- Each step gets its own copy of the loop, so that its traces are about one function only.
 local LOOP = [[
-  local C, call, open, handle, fn, emit = ...
+  local type, C, call, open, handle, fn, emit = type, ...
   return function()
     handle.forget()
     while C.call_begin(call) do
       local result = fn(call.handle, emit)
-      if open.tables then
+      if type(result) == "table" then
+        error("the function returned a table; edit e in place, or emit the table and return false", 0)
+      elseif open.tables then
         if result ~= false then handle.write_back() end
         handle.forget()
       end
@@ -338,6 +341,32 @@ local LOOP = [[
 ---@return function
 function handle.loop(fn)
   return assert(loadstring(LOOP, "=runnel.loop"))(C, call, open, handle, fn, handle.emit)
+end
+
+local REASONS = { [0] = "batch", "tick", "end", "stop" }
+
+---@class runnel.Moment
+---@field reason "batch"|"tick"|"end"|"stop"
+---@field now number  the clock, in milliseconds
+---@field unheard boolean  some input has unread bytes and has given no event yet
+local moment = { reason = "batch", now = 0, unheard = false }
+
+---@return runnel.Moment
+function handle.moment()
+  local current = call.moment
+  moment.reason, moment.now = REASONS[tonumber(current.reason)], tonumber(current.now_ms) or 0
+  moment.unheard = current.unheard
+  return moment
+end
+
+---The function that C calls to run a timed step's `after`, on an event that only stands in.
+---@param after fun(emit: function, moment: runnel.Moment)
+---@return function
+function handle.after(after)
+  return handle.loop(function(_, emit)
+    after(emit, handle.moment())
+    return false
+  end)
 end
 
 return handle

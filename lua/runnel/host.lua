@@ -4,7 +4,8 @@
 ---@field call lightuserdata  a struct call
 ---@field plan lightuserdata  a struct plan
 ---@field directory string  the working directory
----@field runners table<integer, function[]>  by node: the loop over a batch, and its message handler
+---@field runners table<integer, function[]>  by node: the message handler, the loop over a batch, and `after`
+---@field trial fun(request: any, builder: any): string?  in commands only; turns the request into its reply
 local host = debug.getregistry().runnel
 
 return host

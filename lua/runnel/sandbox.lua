@@ -13,17 +13,25 @@ local sandbox = {}
 ---The pipeline's folder as the user wrote it, for messages.
 local shown_base = ""
 
+---The file's bytes as this version of the pipeline first read them.
+---@param path string
+---@return string? bytes
+---@return string? problem
+local function read_bytes(path)
+  ---@type any
+  local contents = ffi.new "struct span"
+  local ok, problem = value.try(C.plan_read_file, host.plan, options.absolute(path), contents)
+  return ok and ffi.string(contents.ptr, contents.len), problem
+end
+
 ---@param path string
 ---@return string? text
 ---@return string? problem
 function sandbox.read(path)
-  ---@type any
-  local contents = ffi.new "struct span"
-  local ok, problem = value.try(C.plan_read_file, host.plan, options.absolute(path), contents)
-  if not ok then
+  local text, problem = read_bytes(path)
+  if not text then
     return nil, problem
   end
-  local text = ffi.string(contents.ptr, contents.len)
   if text:find("^\255\254") or text:find("^\254\255") then
     return nil, path .. " is saved as UTF-16; save it as UTF-8"
   end
@@ -50,21 +58,17 @@ local open = io.open
 local function search_files(name)
   for pattern in package.path:gmatch("[^;]+") do
     local path = pattern:gsub("%?", (name:gsub("%.", "/"):gsub("%%", "%%%%")))
-    local file = open(options.absolute(path))
-    if file then
-      file:close()
+    if read_bytes(path) then
       local chunk, problem = sandbox.load(path)
       local installed = path:sub(1, 1) == "/" and path:sub(1, #options.base) ~= options.base
       return chunk and (installed and setfenv(chunk, _G) or chunk) or error(problem, 0)
-    elseif path:sub(1, 1) ~= "/" then
-      sandbox.read(path) -- so that creating it reloads the pipeline
     end
   end
   return ""
 end
 
 local PUBLIC = { "source", "sink", "format", "parse", "enrich", "transform", "layout", "step", "engine" }
-local FOR_SCRIPTS = { "event", "json", "log", "re", "state", "time" }
+local FOR_SCRIPTS = { "testing", "event", "json", "log", "re", "state", "time" }
 
 ---@param name string
 local function report_missing(name)
@@ -97,27 +101,36 @@ local function guard_members(name)
   end
 end
 
----@param original function
----@return function
-local function from_base(original)
-  return function(path, mode, ...)
-    if type(path) ~= "string" then
-      return original(path, mode, ...)
-    elseif graph.loading and not tostring(mode):find("^[wa]") then
-      sandbox.read(path)
-    end
-    return original(options.absolute(path), mode, ...)
+---A pipeline that restarts itself loads its running version, whatever is on disk by then.
+---@param path string
+---@param mode? string
+---@return file*? file
+---@return string? problem
+local function open_file(path, mode)
+  if type(path) ~= "string" then
+    error("io.open takes a path, not a " .. type(path), 0)
   end
+  local reading = mode == nil or mode == "r" or mode == "rb"
+  local remembered = graph.loading and reading and read_bytes(path) or ""
+  local file, problem = open(options.absolute(path), mode)
+  if remembered ~= "" and (not file or file:read "*a" ~= remembered) then
+    file, problem = assert(io.tmpfile()), nil
+    file:write(remembered)
+  end
+  if file and remembered ~= "" then
+    file:seek "set"
+  end
+  return file, problem
 end
 
 local function replace_standard_functions()
-  local lines = io.lines
   local replacements = {
     [io] = {
-      open = from_base(open),
-      lines = from_base(function(path, mode, ...)
-        return lines(path, mode or "*l", ...)
-      end),
+      open = open_file,
+      lines = function(path, ...)
+        local file, problem = open_file(path)
+        return (file or error(problem, 0)):lines(...)
+      end,
     },
     [os] = {
       exit = function()

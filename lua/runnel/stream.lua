@@ -20,7 +20,7 @@ local Stream = {
 ---@class runnel.Step
 ---@field label string
 ---@field where string?
----@field parts (function|{ component: any })[]
+---@field parts { component: any?, fn: function?, after: function?, only: integer?, label: string? }[]
 stream.Step = {}
 
 ---@class runnel.Sink
@@ -74,16 +74,18 @@ end
 ---@return runnel.Stream
 function methods:pipe(step)
   check(self, "pipe", step, type(step) == "function" or getmetatable(step) == stream.Step, "a step or a function")
-  local whole = type(step) == "function" and { label = "function", parts = { step } } or step --[[@as runnel.Step]]
+  local whole = type(step) == "function" and { label = "function", parts = { { fn = step } } }
+    or step --[[@as runnel.Step]]
   local node = self.node
   for _, part in ipairs(whole.parts) do
-    local is_function = type(part) == "function"
     node = attach(node, {
       role = "step",
-      label = whole.label,
+      label = part.label or whole.label,
       where = whole.where,
-      fn = is_function and part or nil,
-      component = not is_function and part.component or nil,
+      fn = part.fn,
+      after = part.after,
+      component = part.component,
+      only = part.only,
     })
   end
   return stream.new(node)
@@ -137,6 +139,24 @@ function methods:to(sink)
   table.insert(self.node.edges, { to = sink.node })
 end
 
+---Makes the function that gives each event its route.
+---@param by string|function
+---@param routes table<any, integer>
+---@param fallback integer|false  false to throw when nothing matches
+---@return function
+function stream.router(by, routes, fallback)
+  local call = handle.call
+  local pick = type(by) == "function" and by or function(e)
+    return e[by]
+  end
+  return function(e)
+    local key = pick(e)
+    -- Whether a parser made 404 a number or a string should not matter here.
+    local route = routes[key] or routes[type(key) == "string" and tonumber(key) or tostring(key)] or fallback
+    call.event.route = route or error(('no route for "%s", and no default sink'):format(tostring(key)), 0)
+  end
+end
+
 ---Delivers each event to the sink that its value picks. With no match and no default, it goes to
 ---dead letters.
 ---@param by string|fun(e: runnel.Event): any  a field's name, or a function that gives the value
@@ -157,17 +177,8 @@ function methods:route(by, sinks, default)
   for key, sink in pairs(sinks) do
     routes[key] = route_to(sink)
   end
-  local fallback, call = default ~= nil and route_to(default), handle.call
-  local pick = type(by) == "function" and by or function(e)
-    return e[by]
-  end
-
-  attach_around(self.node, "route", by, function(e)
-    local key = pick(e)
-    -- Whether a parser made 404 a number or a string should not matter here.
-    local route = routes[key] or routes[type(key) == "string" and tonumber(key) or tostring(key)] or fallback
-    call.event.route = route or error(('no route for "%s", and no default sink'):format(tostring(key)), 0)
-  end).edges = edges
+  local router = stream.router(by, routes, default ~= nil and route_to(default))
+  attach_around(self.node, "route", by, router).edges = edges
 end
 
 return stream

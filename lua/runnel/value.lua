@@ -32,7 +32,7 @@ local Huge = {
   end,
 }
 
-value.TOO_LARGE = "this call has added more than 64 MiB to its event, or its step 512 MiB to the batch"
+value.TOO_LARGE = "this call has added more than 64 MiB to its event, or its step 256 MiB to the batch"
 
 ---@alias runnel.Origins table<table, any>  for each table that was read, the value that it came from
 
@@ -226,12 +226,12 @@ end
 ---Lends a Lua value to C for the length of one call.
 ---@generic T
 ---@param from any
----@param use fun(pointer: any): T
+---@param use fun(pointer: any, builder: any): T
 ---@return T
 function value.with(from, use)
   local builder = C.builder_new()
   local ok, result = pcall(function()
-    return use(value.build(builder, from))
+    return use(value.build(builder, from), builder)
   end)
   C.builder_free(builder)
   if not ok then

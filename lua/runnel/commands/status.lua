@@ -69,8 +69,13 @@ end
 ---@param reply string
 return function(reply)
   local status = assert(json.decode(reply))
-  say("%s  version %s, pid %d", status.pipeline, status.version, status.pid)
+  if status.running then
+    say("%s  version %s, pid %d", status.pipeline, status.version, status.pid)
+  else
+    say("%s  stopped", status.pipeline or status.state)
+  end
   for _, trouble in ipairs {
+    { "load_error", "it does not load: %s" },
     { "paused", "paused: %s" },
     { "reload_error", "the last edit is not live: %s" },
     { "checkpoint_error", "no checkpoint can be saved: %s" },
@@ -84,14 +89,14 @@ return function(reply)
     say("dead letters  %d; `runnel dead-letters` lists them", status.dead_letters)
   end
 
-  for _, source in ipairs(status.sources) do
+  for _, source in ipairs(status.sources or {}) do
     show_source(source)
   end
-  for _, step in ipairs(status.steps) do
+  for _, step in ipairs(status.steps or {}) do
     local each = step.events > 0 and (", %.0f ns each"):format(step.busy_us * 1000 / step.events) or ""
     say("step %s (%s)  %s%s", step.place, step.where, figures(step, { "events", "failures" }, 1), each)
   end
-  for _, sink in ipairs(status.sinks) do
+  for _, sink in ipairs(status.sinks or {}) do
     local names = { "delivered", "waiting", "disk_bytes", "dead", "lost", "repaired_bytes", "fields_left_out" }
     say("sink %s  %s: %s", sink.name, sink.state, figures(sink, names, 1))
     if sink.error then

@@ -1,0 +1,19 @@
+#include "engine/counts.h"
+
+const char *const count_names[COUNT_KINDS] = { "read",      "emitted", "copied",   "replayed",
+                                               "delivered", "waiting", "filtered", "dead",
+                                               "lost",      "unparsed" };
+
+void counts_pack(const struct counts *counts, struct buffer *out)
+{
+    for (int i = 0; i < COUNT_KINDS; i++)
+        pack_number(out, counts->of[i]);
+}
+
+struct counts counts_unpack(struct unpacker *in)
+{
+    struct counts counts;
+    for (int i = 0; i < COUNT_KINDS; i++)
+        counts.of[i] = unpack_number(in);
+    return counts;
+}

@@ -1,0 +1,198 @@
+#include "engine/walk.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+static void arrive(struct walk *walk, const struct node *node, struct batch *batch)
+{
+    struct arrival arrival = { node, batch };
+    if (batch->count > 0)
+        g_array_append_val(walk->arrivals, arrival);
+    else
+        batch_unref(batch);
+}
+
+/* The events that take an edge, as a new reference. */
+static struct batch *take_edge(struct batch *batch, const struct edge *edge)
+{
+    if (edge->route == 0 && edge->salt == 0)
+        return batch_ref(batch);
+    struct batch *child = batch_child(batch);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        if (edge->route != 0 && batch->events[i].route != edge->route)
+            continue;
+        struct event *event = batch_add_shared(child, &batch->events[i]);
+        if (edge->salt != 0)
+            event->lineage = hash_pair(edge->salt, event->lineage);
+    }
+    return child;
+}
+
+static void send_on(struct walk *walk, const struct node *node, struct batch *batch)
+{
+    for (const struct edge *edge = node->edges; edge < node->edges + node->edge_count; edge++) {
+        if (edge > node->edges && edge->route == 0)
+            walk->counts.of[COUNT_COPIED] += batch->count;
+        arrive(walk, &walk->plan->nodes[edge->to], take_edge(batch, edge));
+    }
+    batch_unref(batch);
+}
+
+/* Takes a reference and returns one that may be changed. */
+static struct batch *own(struct batch *batch)
+{
+    if (batch->references == 1)
+        return batch;
+    struct batch *fork = batch_fork(batch);
+    batch_unref(batch);
+    return fork;
+}
+
+/* What a source refused goes to dead letters. A replay lets it through as it is. */
+static struct batch *divert_refused(struct walk *walk, const struct node *node, struct batch *batch)
+{
+    uint32_t kept = 0;
+    while (kept < batch->count && !(batch->events[kept].flags & EVENT_REFUSED))
+        kept++;
+    if (kept == batch->count)
+        return batch;
+    batch = own(batch);
+    for (struct event *event = batch->events + kept; event < batch->events + batch->count;
+         event++) {
+        if (!(event->flags & EVENT_REFUSED)) {
+            batch->events[kept++] = *event;
+            continue;
+        }
+        event->flags &= (uint16_t)~EVENT_REFUSED;
+        log_warning("%s: %s; it goes to dead letters",
+                    batch->origin.file ? batch->origin.file : batch->origin.source, event->error);
+        ledger_add_letter(&walk->letters, node->place, event->error, &batch->origin, event);
+    }
+    batch->count = kept;
+    return batch;
+}
+
+/* Changes the batch in place. */
+static bool run_step(struct walk *walk, struct node *node, struct batch *batch, enum reason reason)
+{
+    if (node->type == NODE_SCRIPT && walk->enter_scripts != NULL)
+        walk->enter_scripts(walk);
+    int64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
+    uint32_t count = batch->count, emitted, unparsed;
+    uint64_t letters = walk->letters.letters_added;
+
+    if (node->type == NODE_SCRIPT) {
+        struct script_run run = {
+            .batch = batch,
+            .node = node,
+            .node_index = (uint32_t)(node - walk->plan->nodes),
+            .memory = walk->memory,
+            .moment = walk->moment,
+            .poisons = walk->poisons,
+            .letters = &walk->letters,
+        };
+        run.moment.reason = reason;
+        if (!script_run(walk->plan->script, &run))
+            return false;
+        emitted = run.emitted;
+        unparsed = run.unparsed;
+    } else {
+        walk->step.batch = batch;
+        walk->step.unparsed = 0;
+        node->component->step->ops->run(node->component->step, &walk->step);
+        emitted = MAX(batch->count, count) - count;
+        unparsed = walk->step.unparsed;
+    }
+
+    letters = walk->letters.letters_added - letters;
+    walk->counts.of[COUNT_EMITTED] += emitted;
+    walk->counts.of[COUNT_FILTERED] += count + emitted - letters - batch->count;
+    walk->counts.of[COUNT_UNPARSED] += unparsed;
+    node->events += count;
+    node->failures += letters + unparsed;
+    node->busy_ns += (uint64_t)(clock_read_ns(CLOCK_MONOTONIC) - start_ns);
+    return true;
+}
+
+/* Adds to `chosen` the events of its parent that were not chosen, each where its offset puts it. */
+static void interleave_rest(struct batch *chosen, uint16_t route)
+{
+    const struct batch *all = chosen->parent;
+    g_autofree struct event *own_events = g_steal_pointer(&chosen->events);
+    uint32_t own_count = chosen->count, next = 0;
+    chosen->count = chosen->room = 0;
+    batch_reserve(chosen, all->count + own_count);
+    for (const struct event *event = all->events; event < all->events + all->count; event++) {
+        if (event->route == route)
+            continue;
+        while (next < own_count && own_events[next].offset < event->offset)
+            *batch_add(chosen) = own_events[next++];
+        batch_add_shared(chosen, event);
+    }
+    while (next < own_count)
+        *batch_add(chosen) = own_events[next++];
+}
+
+/* Takes the batch, and sends on what the step makes of it. */
+static bool pass_step(struct walk *walk, struct node *node, struct batch *batch, enum reason reason)
+{
+    uint32_t chosen = node->only ? 0 : batch->count;
+    for (uint32_t i = 0; node->only && i < batch->count; i++)
+        chosen += batch->events[i].route == node->only;
+    if (chosen == batch->count) {
+        batch = own(batch);
+        if (!run_step(walk, node, batch, reason))
+            return false;
+    } else if (chosen > 0) {
+        AUTO_BATCH *all = batch;
+        batch = take_edge(all, &(struct edge){ .route = node->only });
+        if (!run_step(walk, node, batch, reason))
+            return false;
+        interleave_rest(batch, node->only);
+    }
+    send_on(walk, node, batch);
+    return true;
+}
+
+static bool visit(struct walk *walk, struct node *node)
+{
+    for (guint i = 0; node->type != NODE_SINK && i < walk->arrivals->len;) {
+        struct arrival arrival = g_array_index(walk->arrivals, struct arrival, i);
+        if (arrival.node != node) {
+            i++;
+            continue;
+        }
+        g_array_remove_index(walk->arrivals, i);
+        if (node->type == NODE_SOURCE)
+            send_on(walk, node, divert_refused(walk, node, arrival.batch));
+        else if (!pass_step(walk, node, arrival.batch, REASON_BATCH))
+            return false;
+    }
+    if (!node->timed || walk->moment.reason == REASON_BATCH)
+        return true;
+    struct origin timer = { .source = "timer",
+                            .generation = random_id(),
+                            .written_ns = clock_wall_ns() };
+    return pass_step(walk, node, batch_new(&timer), walk->moment.reason);
+}
+
+bool walk_run(struct walk *walk, const struct node *entry, struct batch *batch)
+{
+    const struct plan *plan = walk->plan;
+    walk->arrivals = g_array_new(false, false, sizeof(struct arrival));
+    walk->moment.now_ms = clock_wall_ns() / NS_PER_MS;
+    if (batch != NULL && entry->only != 0) { /* A dead letter does not keep its route. */
+        batch = own(batch);
+        for (uint32_t i = 0; i < batch->count; i++)
+            batch->events[i].route = entry->only;
+    }
+    if (batch != NULL)
+        arrive(walk, entry, batch);
+    for (struct node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        if (!visit(walk, node))
+            return false;
+        if (node == plan->last_script && walk->leave_scripts != NULL)
+            walk->leave_scripts(walk);
+    }
+    return true;
+}

@@ -44,7 +44,7 @@ static bool is_rereadable(const struct feed *feed)
 
 static bool is_exhausted(const struct feed *feed)
 {
-    return feed_ended(feed) && !feed->source->replaced;
+    return feed_ended(feed) && !feed->retiring;
 }
 
 static bool holds_nothing_unrepeatable(const struct feed *feed)

@@ -223,8 +223,10 @@ static void retire_feeds(struct engine *engine, const struct plan *plan, GArray 
 {
     for (guint i = 0; i < engine->feeds->len; i++) {
         struct feed *feed = engine->feeds->pdata[i];
-        if (!unchanged(feed->signature, node_owning(plan, registry, feed->owner))) {
-            feed->source->replaced = true;
+        const struct node *successor = node_owning(plan, registry, feed->owner);
+        if (!unchanged(feed->signature, successor)) {
+            feed->retiring = true;
+            feed->source->replaced = successor != NULL;
             feed->source->stopping = true;
             g_ptr_array_add(retired, feed);
         }

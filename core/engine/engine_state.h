@@ -24,7 +24,8 @@ struct feed {
         uint64_t last_turn;
     } * lanes;
     guint lane_count;
-    bool abandoned; /* removed while a lane hung in it, so it can never be freed */
+    atomic_bool retiring; /* a reload is ending it */
+    bool abandoned;       /* removed while a lane hung in it, so it can never be freed */
 };
 
 /* A sink's channel. It stays when the sink is removed, to keep the backlog. */

@@ -44,7 +44,7 @@ COPY = TAIL + ':to(sink.file { path = "out", format = format.text() })'
     (f"{COPY}; {TAIL}:to(sink.null())", "give this one its own name"),
     (TAIL + ":to(sink.file { path = './in.log' })", "would read again without end"),
     ('require("runnel.state").get "x"', "inside a step"),
-    ("error({})", "table"),
+    ("error({ code = 1 })", '{"code":1}'),
 ])
 def test_a_mistake_gives_its_line_and_cause_and_no_side_effect(app, mistake, message):
     app.pipeline("\n\n" + mistake + "\n")
@@ -100,7 +100,14 @@ def test_status_shows_each_file_step_and_sink(app):
     assert "parse.json > null (pipeline.lua:2)  events 2, failures 1" in text
     assert "sink null  ok: delivered 2" in text
     app.stop()
-    assert "not running" in app.cli("status", status=1).stderr
+    stopped = app.cli("status", "--json", status=1)
+    assert "not running" in stopped.stderr
+    assert json.loads(stopped.stdout)["counts"]["delivered"] == 2
+
+
+def test_a_pipeline_whose_input_has_ended_exits_by_itself(app):
+    app.pipeline("source.stdin():to(sink.stdout { format = format.text() })")
+    assert app.cli("run", "pipeline.lua", stdin=b"a\nb").stdout == "a\nb\n"
 
 
 def test_once_shows_progress_on_a_terminal_and_then_the_counts(app):
@@ -125,7 +132,7 @@ def add_application(app, name, code=COPY):
 
 def pid_of(app, name):
     reply = app.cli("status", "--json", "--state", "apps", "--pipeline", name, status=None).stdout
-    return json.loads(reply)["pid"] if reply else None
+    return json.loads(reply).get("pid") if reply else None
 
 
 def has_ended(pid):
@@ -139,6 +146,8 @@ def test_applications_come_and_go_and_a_broken_one_holds_up_no_other(app):
     app.start("apps", wait=False)
     assert app.wait_for_lines("apps/first/out", 1) == ["first"]
     wait_for(lambda: "broken: apps/broken/pipeline.lua:1: " in app.log())
+    wait_for(lambda: "does not load" in app.cli("status", "--state", "apps", status=1).stdout)
+    assert "first/pipeline.lua is fine" in app.cli("check", "apps", status=2).stdout
 
     add_application(app, "second")
     add_application(app, "broken")

@@ -59,6 +59,24 @@ def test_a_letter_whose_step_is_gone_stays_until_it_is_given_a_place(failed):
     assert len(failed.events("scripted")) == 3
 
 
+def test_a_letter_does_not_guess_its_place_after_a_function_is_added(failed):
+    failed.pipeline(FIXED.replace(":pipe(", ":pipe(function() end):pipe(", 1))
+    assert "--at" in failed.cli("dead-letters", "replay", status=1).stderr
+    failed.cli("dead-letters", "replay", "--at", "tail > function 3 of 3 > scripted")
+    assert [e["n"] for e in failed.events("scripted")] == [11, 11, 11]
+
+
+def test_a_replay_after_a_crash_neither_loses_nor_doubles_other_output(failed):
+    failed.pipeline('require("runnel.engine").configure { checkpoint = "1h" } ' + FIXED)
+    failed.append("in.log", "later\n")
+    failed.start()
+    failed.wait_for_lines("plain", 4)
+    failed.kill()
+    failed.cli("dead-letters", "replay")
+    failed.once()
+    assert [line[:3] for line in failed.lines("plain")] == ["goo", "bad", "bad", "lat"]
+
+
 def test_dropping_needs_to_be_told_which(failed):
     failed.cli("dead-letters", "drop", status=2)
     assert failed.cli("dead-letters", "drop", "1-1").stdout == "dropped 1\n"

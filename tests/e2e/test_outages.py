@@ -138,6 +138,20 @@ def test_a_blocked_reader_of_stdout_stalls_neither_checkpoints_nor_a_stop(app):
     assert app.once().stdout == text_of(numbered(0, COUNT))
 
 
+def test_a_blocked_named_pipe_stalls_no_other_sink(app):
+    os.mkfifo(app / "pipe")
+    reader = os.open(app / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    app.write("in.log", text_of(numbered(0, 5000)))
+    app.pipeline("""local all = source.tail { paths = "in.log" }
+      all:to(sink.file { path = "pipe", format = format.text() })
+      all:to(sink.directory { path = "dir", format = format.text(), roll = { idle = "1ms" } })""")
+    app.start()
+    app.wait_for_lines("dir", 5000)
+    app.stop()
+    assert os.read(reader, 101).decode() == text_of(numbered(0, 1))
+    os.close(reader)
+
+
 @pytest.fixture(scope="session")
 def faults_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("faults") / "faults.so"

@@ -22,14 +22,18 @@ MISBEHAVIOURS = {
     "backtracks": ("('a'):rep(100):find(('a*'):rep(20) .. 'b')", "did not return"),
     "emits for ever": ("while true do emit { a = 'b' } end", "64 MiB"),
     "sets for ever": ("while true do e.a = e._raw:rep(1000) end", "64 MiB"),
+    "names for ever": ("for i = 1, 1e9 do e[('k'):rep(9999) .. i] = 1 end", "64 MiB"),
+    "remembers for ever": ("for i = 1, 1e15 do state.set(i, 1) end", "runnel.state"),
+    "returns a table": ("return { a = 1 }", "returned a table"),
     "eats memory": ("local t = {}; for i = 1, 1e9 do t[i] = ('x'):rep(999) .. i end", "memory"),
     "doubles a string": ("local s = 'x'; while true do s = s .. s end", "memory"),
     "keeps memory": ("for i = 1, 1e9 do kept[i] = ('x'):rep(999) .. i end", "memory"),
 }
 
 
-def pipeline(action, origin='source.tail { paths = "in.log" }'):
-    return f"""require("runnel.engine").configure {{ script_timeout = "1s", script_memory = "32MiB" }}
+def pipeline(action, timeout="1s", origin='source.tail { paths = "in.log" }'):
+    limits = f'script_timeout = "{timeout}", script_memory = "32MiB"'
+    return f"""require("runnel.engine").configure {{ {limits} }}
       local state, kept, first = require "runnel.state", {{}}, nil
       local all = {origin}:pipe(function(e, emit)
         first = first or e; e.seen = state.add("seen"); e.line = e._raw
@@ -53,7 +57,7 @@ def check_only_the_bad_event_is_missing(app, reason):
 def test_a_misbehaving_function_costs_that_one_event(app, name):
     action, reason = MISBEHAVIOURS[name]
     app.write("in.log", "".join(f"{line}\n" for line in LINES))
-    app.pipeline(pipeline(action))
+    app.pipeline(pipeline(action, "1s" if "did not" in reason else "1m"))
     result = app.once(status=3)
     check_only_the_bad_event_is_missing(app, reason)
     assert result.stdout.split() == GOOD
@@ -61,7 +65,7 @@ def test_a_misbehaving_function_costs_that_one_event(app, name):
 
 
 def test_input_that_cannot_be_read_again_survives_a_stuck_function(app):
-    app.pipeline(pipeline("while true do end", "source.stdin()"))
+    app.pipeline(pipeline("while true do end", origin="source.stdin()"))
     result = app.once(status=3, stdin="".join(f"{line}\n" for line in LINES).encode())
     check_only_the_bad_event_is_missing(app, "did not return")
     assert result.stdout.split() == GOOD
@@ -83,14 +87,30 @@ LOOPS = """require("runnel.engine").configure { script_timeout = "%s" }
   end):to(sink.file { path = "out", format = format.text() })"""
 
 
-def test_the_restart_keeps_the_running_version_when_the_file_on_disk_is_broken(app):
-    app.pipeline(LOOPS % "500ms")
+def test_the_restart_keeps_the_running_version_whatever_is_on_disk(app):
+    app.write("helper.lua", "return true")
+    app.write("rule", "fine")
+    app.pipeline('require "helper"; assert(io.lines("rule")() == "fine") ' + LOOPS % "500ms")
     app.start()
+    (app / "helper.lua").unlink()
+    app.write("rule", "broken")
     app.pipeline("this is not Lua")
     wait_for(lambda: "reload_error" in app.status())
     app.append("in.log", "a\nloop\nb\n")
     assert app.wait_for_lines("out", 2) == ["a", "b"]
     app.stop()
+
+
+def test_a_rename_that_is_saved_while_a_function_is_stuck_takes_effect_after_the_restart(app):
+    app.write("in.log", "a\nloop\nb\n")
+    app.pipeline(LOOPS % "2s")
+    app.start()
+    wait_for((app / "looping").exists)
+    app.pipeline((LOOPS % "2s").replace("paths =", 'name = "new", renamed_from = "tail", paths ='))
+    app.wait_for_lines("out", 2)
+    wait_for(lambda: '"name":"new"' in app.cli("status", "--json", status=None).stdout)
+    app.append("in.log", "c\n")
+    assert app.wait_for_lines("out", 3) == ["a", "b", "c"]
 
 
 def test_a_stop_does_not_wait_for_a_stuck_function_and_loses_nothing(app):

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -45,6 +46,29 @@ def test_recovery_finishes_its_own_leftovers_and_no_one_elses(app):
     app.once()
     assert hidden(app) == [foreign]
     assert [path.read_text() for path in app.published("dir")] == ["a\n"]
+
+
+@pytest.mark.parametrize("successor", ['directory { name = "new", path = "dir" }', "null()"])
+def test_a_sink_that_is_gone_after_a_crash_still_has_its_files_published(app, successor):
+    pipeline(app, "directory", 'path = "dir"', "a\n")
+    app.start()
+    app.wait_for_checkpoint()
+    app.kill()
+    app.pipeline(f'source.tail {{ paths = "in.log" }}:to(sink.{successor})')
+    app.once()
+    assert hidden(app) == [] and app.lines("dir") == ["a"]
+
+
+def test_a_hidden_file_that_someone_deletes_is_counted_as_lost(app):
+    pipeline(app, "directory", 'path = "dir"', "a\nb\n")
+    app.start()
+    wait_for(lambda: app.status()["counts"]["delivered"] == 2)
+    shutil.rmtree(app / "dir")
+    wait_for(lambda: app.status()["counts"]["lost"] == 2)
+    app.append("in.log", "c\n")
+    wait_for(lambda: app.status()["counts"]["delivered"] == 1)
+    app.stop()
+    assert app.lines("dir") == ["c"]
 
 
 def test_rolling_by_count_is_exact(app):

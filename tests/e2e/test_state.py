@@ -4,6 +4,7 @@ import os
 import random
 import sqlite3
 import stat
+import subprocess
 import time
 
 import pytest
@@ -141,6 +142,41 @@ def test_output_whose_input_is_gone_keeps_its_whole_lines(app, origin):
     (app / "in.log").unlink()
     assert "twice" in app.once().stderr
     assert (app / "out").read_text() == text_of(numbered(0, 100))
+
+
+def test_a_line_that_someone_appends_to_an_idle_output_survives_a_crash(app):
+    app.write("in.log", "a\n")
+    app.pipeline(COPY)
+    app.start()
+    app.wait_for_lines("out", 1)
+    app.append("out", "foreign\n")
+    app.wait_for_checkpoint()
+    app.kill()
+    app.once()
+    assert app.lines("out") == ["a", "foreign"]
+
+
+def test_a_stop_during_a_slow_commit_keeps_all_that_was_taken_from_standard_input(app):
+    app.write("in.log", text_of(numbered(0, 400000)))
+    app.pipeline(COPY.replace('source.tail { paths = "in.log" }', "source.stdin()"))
+    reader, writer = os.pipe()
+    app.start(stdin=reader)
+    os.write(writer, b"first\n")
+    app.wait_for_lines("out", 1)
+    database = sqlite3.connect(app / ".runnel/state.db", isolation_level=None)
+    database.execute("BEGIN IMMEDIATE")
+    with subprocess.Popen(["cat", app / "in.log"], stdout=writer), open(reader, "rb") as pipe:
+        os.close(writer)
+        read = None
+        while read != (read := app.status()["counts"]["read"]):
+            time.sleep(0.3)
+        app.process.terminate()
+        time.sleep(0.1)
+        database.close()
+        assert app.process.wait() == 0
+        unread = pipe.read().decode()
+    # The line that the stop cut in two is in both halves.
+    assert "".join(app.lines("out")[1:]) + unread.replace("\n", "") == "".join(numbered(0, 400000))
 
 
 def test_a_file_that_someone_else_appends_to_is_never_cut(app):

@@ -8,3 +8,12 @@ struct step *json_step_new(const struct value *options, char **error);
 struct step *json_time_step_new(const struct value *options, char **error);
 struct step *time_step_new(const struct value *options, char **error);
 struct step *set_step_new(const struct value *options, char **error);
+
+/* docs/interceptors.md lists the options of these. */
+struct step *filter_step_new(const struct value *options, char **error);
+struct step *sample_step_new(const struct value *options, char **error);
+struct step *replace_step_new(const struct value *options, char **error);
+struct step *remove_step_new(const struct value *options, char **error);
+struct step *rename_step_new(const struct value *options, char **error);
+struct step *lookup_step_new(const struct value *options, char **error);
+struct step *uuid_step_new(const struct value *options, char **error);

@@ -1,2 +1,9 @@
 ---Steps that change, filter or summarise events.
-return {}
+return {
+  drop = require("runnel.transform.filter").drop,
+  keep = require("runnel.transform.filter").keep,
+  remove = require "runnel.transform.remove",
+  rename = require "runnel.transform.rename",
+  replace = require "runnel.transform.replace",
+  sample = require "runnel.transform.sample",
+}

@@ -5,9 +5,9 @@ return step.declare {
   help = "Gives this machine's host name to events that have none.",
   options = {
     { name = "field", type = "string", default = "host", help = "the field to set" },
-    { name = "overwrite", type = "boolean", default = false, help = "whether to replace a value that is there" },
+    { name = "preserve", type = "boolean", default = true, help = "whether a value that is there stays" },
   },
   build = function(options)
-    return step.native("set", { fields = { [options.field] = step.hostname() }, only_absent = not options.overwrite })
+    return step.native("set", { fields = { [options.field] = step.hostname() }, only_absent = options.preserve })
   end,
 }

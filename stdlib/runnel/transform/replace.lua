@@ -1,0 +1,19 @@
+local step = require "runnel.step"
+
+return step.declare {
+  name = "transform.replace",
+  help = "Replaces every match of a regular expression in the text, or in one field.",
+  options = {
+    { name = "pattern", type = "string", required = true, help = "the regular expression to search for" },
+    { name = "with", type = "string", default = "", help = "the replacement, which may hold $0 to $9, ${name} and $$" },
+    { name = "field", type = "string", default = "_raw", help = "the field to change" },
+  },
+  build = function(options)
+    return step.native("replace", {
+      name = "transform.replace",
+      patterns = { options.pattern },
+      with = options.with,
+      field = options.field,
+    })
+  end,
+}

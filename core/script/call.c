@@ -296,6 +296,16 @@ static bool reclaim_memory(struct script *script)
     return heap_fullness(script->heap) < 0.75;
 }
 
+/* With no memory or no stack left, Lua does not call the handler that adds the line. */
+static char *describe_failure(const struct node *node, const char *message, bool out_of_memory)
+{
+    if (out_of_memory)
+        message = "the function ran out of memory (script_memory sets the limit)";
+    if (message != NULL && (strstr(message, ".lua:") || g_str_has_prefix(message, node->where)))
+        return g_strdup(message);
+    return g_strdup_printf("%s: %s", node->where, message ? message : "the function failed");
+}
+
 /* Where the functions are in a node's entry of host.runners. */
 enum runner { RUNNER_HANDLER = 1, RUNNER_EACH, RUNNER_AFTER };
 
@@ -318,12 +328,7 @@ static bool run_to_end(struct script *script, enum runner runner)
         undo_call(script);
 
         bool out_of_memory = heap_was_refused(script->heap) || status == LUA_ERRMEM;
-        g_autofree char *reason =
-            out_of_memory || !lua_isstring(lua, -1)
-                ? g_strdup_printf("%s: the function %s", run->node->where,
-                                  out_of_memory ? "ran out of memory (script_memory sets the limit)"
-                                                : "failed, and so did describing the error")
-                : g_strdup(lua_tostring(lua, -1));
+        g_autofree char *reason = describe_failure(run->node, lua_tostring(lua, -1), out_of_memory);
         lua_settop(lua, 0);
         if (out_of_memory && !reclaim_memory(script))
             return false;

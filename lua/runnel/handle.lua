@@ -20,22 +20,22 @@ local new_key, handle_type = ffi.typeof "struct key", ffi.typeof "struct runnel_
 local scratch = ffi.new "struct value"
 
 -- Keys may come from data, so the cache starts again when it is full.
-local MOST_NAMES = 4096
-local names, name_count = {}, 0
+local MOST_NAME_BYTES, BYTES_PER_NAME = 2 ^ 19, 100
+local names, name_bytes = {}, 0
 
 ---@param key any
 ---@return any
 local function add_name(key)
   if type(key) ~= "string" then
     error("an event's fields are named by strings, not by a " .. type(key), 0)
-  elseif name_count == MOST_NAMES then
+  elseif name_bytes > MOST_NAME_BYTES then
     for old in pairs(names) do
       names[old] = nil
     end
-    name_count = 0
+    name_bytes = 0
   end
   local name = new_key { { key, #key, C.script_hash_name(key, #key) } }
-  names[key], name_count = name, name_count + 1
+  names[key], name_bytes = name, name_bytes + #key + BYTES_PER_NAME
   return name
 end
 

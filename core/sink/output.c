@@ -3,7 +3,10 @@
 #include "base/error.h"
 #include "base/pack.h"
 
+#include <fcntl.h>
 #include <unistd.h>
+
+enum { LARGE_WRITE_BYTES = 64 << 10, MOST_RESERVED_BYTES = 16 << 20 };
 
 static struct span row_key(const struct output_row *row, char key[1 + LONGEST_VARINT])
 {
@@ -74,10 +77,31 @@ bool output_register(struct output *output, const struct sink_setting *setting, 
     return store_commit(setting->store, &ledger, error);
 }
 
+/* The kernel then has no space to account for page by page, which is a fifth of the cost of a
+ * write. It is only a saving, so a failure does not matter. */
+static void reserve_ahead(struct output *output, size_t bytes)
+{
+    uint64_t length = output->row.length;
+    if (bytes < LARGE_WRITE_BYTES || length + bytes <= output->reserved || output->row.shared)
+        return;
+    uint64_t extra = bytes + MIN(length, MOST_RESERVED_BYTES);
+    fallocate(output->fd, FALLOC_FL_KEEP_SIZE, (off_t)length, (off_t)extra);
+    output->reserved = length + extra;
+}
+
+bool output_trim(struct output *output)
+{
+    struct file_facts facts;
+    bool spare = output->reserved > output->row.length && !output->row.shared &&
+                 fs_facts_of(output->fd, &facts) && facts.size == output->row.length;
+    return spare && ftruncate(output->fd, (off_t)facts.size) == 0;
+}
+
 bool output_write(struct output *output, struct span bytes, char **error)
 {
     struct output_row *row = &output->row;
     struct span header = row->length == 0 && output->header ? bytes_span(output->header) : SPAN("");
+    reserve_ahead(output, bytes.len);
     if (fs_write(output->fd, header) && fs_write(output->fd, bytes)) {
         row->length += header.len + bytes.len;
         output->unsaved = true;

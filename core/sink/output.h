@@ -23,6 +23,7 @@ struct output {
     bool device; /* such as /dev/null: nothing to sync or recover */
     GBytes *header;
     uint64_t events;
+    uint64_t reserved; /* disk space has been asked for up to this length */
 
     struct buffer pending; /* records waiting to make a block */
     uint32_t pending_count;
@@ -48,5 +49,8 @@ bool output_write(struct output *output, struct span bytes, char **error);
 
 /* Writes what is pending as a block. On failure it stays pending. */
 bool output_flush(struct output *output, const struct format *format, char **error);
+
+/* Gives back the disk space reserved past its end, and says whether there was any. */
+bool output_trim(struct output *output);
 
 void output_free(struct output *output);

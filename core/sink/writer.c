@@ -40,6 +40,7 @@ static bool flush_all(struct writer *writer, char **error)
 /* Takes a flushed output that is no longer in `open`. */
 static void put_away(struct writer *writer, struct output *output)
 {
+    output_trim(output);
     flock(output->fd, LOCK_UN);
     if (writer->closed->len >= MOST_CLOSED_UNSYNCED) {
         if (!output->device && fdatasync(output->fd) != 0)

@@ -75,9 +75,14 @@ char *timestamp_write(struct timestamp_writer *writer, char *out, int64_t time_n
     out += sizeof "1970-01-01T" - 1;
 
     uint32_t in_day = (uint32_t)(seconds - day * SECONDS_PER_DAY);
-    out = write_pair(out, in_day / 3600, ':');
-    out = write_pair(out, in_day / 60 % 60, ':');
-    out = write_pair(out, in_day % 60, '.');
+    /* "hh:mm:ss" in one word, with all three pairs split into digits at once. */
+    uint64_t pairs =
+        in_day / 3600 | (uint64_t)(in_day / 60 % 60) << 24 | (uint64_t)(in_day % 60) << 48;
+    uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000F00000F00000F);
+    uint64_t clock =
+        GUINT64_TO_LE((tens | (pairs - tens * 10) << 8) + UINT64_C(0x30303A30303A3030));
+    out = mempcpy(out, &clock, sizeof clock);
+    *out++ = '.';
 
     uint32_t ns = (uint32_t)((uint64_t)time_ns - (uint64_t)seconds * NS_PER_SECOND);
     if (ns % 1000000 == 0)

@@ -54,7 +54,11 @@ ALWAYS_INLINE char *put_characters(char *out, const char **from, const char *sto
             out += STRIDE;
         } else {
             const char *next = at + clean;
-            out = put_special(out + clean, &next, end, repairs);
+            /* They come in runs: a newline and a tab, or a word in another script. */
+            out += clean;
+            do
+                out = put_special(out, &next, end, repairs);
+            while (next < stop && (signed char)*next < ' ');
             at = next;
         }
     }

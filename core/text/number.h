@@ -14,6 +14,7 @@ char *number_write_float(char *out, double number);
 /* Exactly `width` digits, zero-padded. */
 static inline char *number_write_digits(char *out, uint32_t number, unsigned width)
 {
+#pragma GCC unroll 9
     for (unsigned i = width; i > 0; i--, number /= 10)
         out[i - 1] = (char)('0' + number % 10);
     return out + width;

@@ -158,6 +158,13 @@ def test_a_rotated_output_is_opened_again(app, rotate):
     assert app.wait_for_lines("out", 1) == ["b"] and app.lines("out.1") == ["a"]
 
 
+def test_a_closed_file_takes_no_more_disk_than_its_contents(app):
+    pipeline(app, "file", 'path = "out"', text_of(numbered(0, 100000)))
+    app.once()
+    facts = (app / "out").stat()
+    assert facts.st_blocks * 512 < facts.st_size + 100000
+
+
 def test_a_line_is_never_appended_to_a_torn_one(app):
     app.write("out", "torn")
     pipeline(app, "file", 'path = "out"', "a\n")

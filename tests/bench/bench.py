@@ -52,6 +52,16 @@ def warm(path):
             pass
 
 
+def touch_free_memory(size):
+    """A virtual machine may hand idle pages back to its host, and then the first program to use one
+    again pays for that. Using them just before each run keeps this out of everyone's figures."""
+    scratch = SCRATCH / "scratch"
+    with open(scratch, "wb") as file:
+        for _ in range(size >> 20):
+            file.write(bytes(1 << 20))
+    scratch.unlink()
+
+
 def sample(name, workload, events, method, arguments):
     """Returns {label: [the result of each run]}. The programs take turns, to share any drift."""
     contenders = programs.contenders(workload, arguments.only)
@@ -65,6 +75,7 @@ def sample(name, workload, events, method, arguments):
         print(f" {contender.label}", end="", file=sys.stderr, flush=True)
         warm(path)
         os.sync()
+        touch_free_memory(2 * path.stat().st_size)
         try:
             samples[contender.label].append(method(contender, FOLDER, answers))
         except (measure.RunFailed, WrongOutput) as error:

@@ -13,6 +13,7 @@ struct step *step_new(const struct value *options, char **error)
         { "json", json_step_new },
         { "json_time", json_time_step_new },
         { "time", time_step_new },
+        { "columns", columns_step_new },
         { "set", set_step_new },
         { "filter", filter_step_new },
         { "sample", sample_step_new },

@@ -1,0 +1,118 @@
+local common = require "runnel.parse.common"
+local event = require "runnel.event"
+local state = require "runnel.state"
+local stateful = require "runnel.stateful.common"
+local step = require "runnel.step"
+
+---The field that takes an input's header row to the primitive, which removes it again.
+local HEADER_FIELD = "parse.csv header"
+local MOST_CACHED, LONGEST_HEADER, LONGEST_BOM = 4096, 65536, 4
+---In place of a header: only blank lines and comments have been read so far.
+local AWAITED = ""
+
+---@param text string
+---@param comment string?
+---@return boolean
+local function is_comment(text, comment)
+  return comment ~= nil and text:sub(1, #comment) == comment
+end
+
+---Makes the step that drops header rows, and hands each other row its input's header.
+---@param options table
+---@return runnel.Step
+local function header_step(options)
+  local headers = state.table { name = stateful.claim("parse.csv", options.name), max_keys = 100000 }
+  local cache, cached = {}, 0
+
+  local function remember(stream, header)
+    if cached == MOST_CACHED then
+      cache, cached = {}, 0
+    end
+    headers:set(stream, header) -- also when it was just read, so that an input in use is forgotten last
+    cache[stream], cached = header, cached + 1
+  end
+
+  local function take(_, e)
+    local text, stream = e[options.field], event.stream(e)
+    if type(text) ~= "string" then
+      return true
+    end
+    local header = cache[stream] or headers:get(stream) or e._offset <= LONGEST_BOM and AWAITED
+    if header == AWAITED then
+      local is_header = not is_comment(text, options.comment) and text:find "%S"
+      remember(stream, is_header and text:sub(1, LONGEST_HEADER + 1) or AWAITED)
+      return false
+    elseif header and not cache[stream] then
+      remember(stream, header)
+    end
+    if header and not options.names then
+      e[HEADER_FIELD] = header
+    end
+    return text ~= header
+  end
+
+  return stateful.timed(function()
+    cache, cached = {}, 0
+    return { take = take, after = function() end }
+  end)
+end
+
+---@param options table
+---@return (string|false)[]?
+local function checked_names(options)
+  local used = {}
+  for _, name in ipairs(options.names or {}) do
+    if name == true or name == "" then
+      error("each of names must be a field name, or false to skip the column", 0)
+    elseif name and used[name] then
+      error(('two columns are named "%s"; rename one, or skip it with false'):format(name), 0)
+    end
+    used[name] = true
+  end
+  for name in pairs(options.names and options.types or {}) do
+    if not used[name] then
+      error(('types has "%s", which is not one of names'):format(name), 0)
+    end
+  end
+  return options.names
+end
+
+return step.declare {
+  name = "parse.csv",
+  help = "Reads a row of comma-separated values, which may be quoted, into fields.",
+  options = common.with_time_options {
+    {
+      name = "names",
+      type = "list",
+      of = { type = "either", either = { { type = "string" }, { type = "boolean" } } },
+      help = "a field name for each column, or false to skip it; by default each file's first row gives them",
+    },
+    { name = "header", type = "boolean", help = "whether each file starts with a header row; true if names is absent" },
+    { name = "delimiter", type = "string", default = ",", help = "the one character between columns" },
+    { name = "quote", type = "string", default = '"', help = "the character around a value; doubled inside it" },
+    { name = "comment", type = "string", help = "rows that start with this text are dropped" },
+    { name = "trim", type = "boolean", default = true, help = "whether to remove white space outside quotes" },
+    common.field,
+    common.types,
+    common.time_format "time_format",
+    stateful.name "csv",
+  },
+  build = function(options)
+    if options.header == false and not options.names then
+      error("with header = false, names must say what the columns are", 0)
+    end
+    local columns = step.native("columns", {
+      name = "parse.csv",
+      field = options.field,
+      delimiter = options.delimiter,
+      quote = options.quote,
+      comment = options.comment,
+      trim = options.trim,
+      names = checked_names(options),
+      header = not options.names and HEADER_FIELD or nil,
+      types = options.types,
+      time = common.typed_time_settings("parse.csv", options, false),
+    })
+    return (options.header or not options.names) and { header_step(options), columns } or columns
+  end,
+}

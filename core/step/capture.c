@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "event/options.h"
+#include "step/pairs.h"
 #include "text/number.h"
 #include "text/scan.h"
 #include "text/utf8.h"
@@ -9,21 +10,17 @@
 /* So that the steps that follow can add a field or two without moving the rest. */
 enum { SPARE_FIELDS = 2 };
 
-static const char *const type_names[] = { "string", "integer", "float", "time", NULL };
-
-void captures_init(struct captures *captures, struct arena *arena, uint32_t most)
-{
-    *captures = (struct captures){ .each = arena_alloc(arena, most * sizeof *captures->each) };
-}
+static const char *const type_names[] = { "string", "integer", "float", "time", "sections", NULL };
 
 static bool read_spec(struct capture *capture, const struct value *spec, char **error)
 {
     const char *type = option_text(spec, "type"), *absent = option_text(spec, "absent");
     while (type != NULL && g_strcmp0(type, type_names[capture->type]) != 0)
         if (type_names[capture->type++] == NULL)
-            return fail(error,
-                        "there is no type \"%s\"; choose from string, integer, float, time, skip",
-                        type);
+            return fail(
+                error,
+                "there is no type \"%s\"; choose from string, integer, float, time, sections, skip",
+                type);
     if (absent != NULL && strlen(absent) > 1)
         return fail(error, "absent must be one character or none, not \"%s\"", absent);
     capture->absent_len = absent ? strlen(absent) : SIZE_MAX;
@@ -31,19 +28,23 @@ static bool read_spec(struct capture *capture, const struct value *spec, char **
     capture->trim = option_integer(spec, "trim");
     capture->unescape = option_integer(spec, "unescape");
     capture->append = option_integer(spec, "append");
-    capture->plain =
-        capture->type == CAPTURE_STRING && !capture->trim && !capture->unescape && !capture->append;
+    capture->shift = (uint32_t)CLAMP(option_integer(spec, "shift"), 0, 63);
+    capture->mask = option_integer(spec, "mask") ? option_integer(spec, "mask") : -1;
+    capture->plain = capture->type == CAPTURE_STRING && !capture->trim && !capture->unescape &&
+                     !capture->append && capture->joins == 0;
     return true;
 }
 
-bool captures_add(struct captures *captures, struct arena *arena, uint32_t piece, const char *name,
-                  const struct value *spec, char **error)
+bool captures_add_joined(struct captures *captures, struct arena *arena, uint32_t piece,
+                         uint32_t joins, const char *name, const struct value *spec, char **error)
 {
     name = option_text(spec, "name") ? option_text(spec, "name") : name;
     if (option_is(spec, "type", "skip") || (name == NULL && !option_is(spec, "type", "time")))
         return true;
     struct field field = field_of(span_of(name ? name : "_time"));
-    struct capture capture = { .name = name_copy(arena, &field.name), .piece = piece };
+    struct capture capture = { .name = name_copy(arena, &field.name),
+                               .piece = piece,
+                               .joins = joins };
     if (!read_spec(&capture, spec, error))
         return false;
     if (field.is == FIELD_TIME && option_text(spec, "type") == NULL) {
@@ -55,6 +56,13 @@ bool captures_add(struct captures *captures, struct arena *arena, uint32_t piece
     for (uint32_t i = 0; i < captures->count; i++)
         captures->repeats |= !capture.append && name_equal(&captures->each[i].name, &capture.name);
     captures->sets_time |= capture.type == CAPTURE_TIME;
+    if (captures->count == captures->room) {
+        struct capture *each = captures->each;
+        captures->room = captures->room * 2 + 8;
+        captures->each = arena_alloc(arena, captures->room * sizeof *each);
+        for (uint32_t i = 0; i < captures->count; i++)
+            captures->each[i] = each[i];
+    }
     captures->each[captures->count++] = capture;
     return true;
 }
@@ -107,6 +115,23 @@ static void append_to(struct value *value, struct arena *arena, struct span more
     char *joined = arena_alloc(arena, value->len + more.len);
     memcpy(mempcpy(joined, value->text, value->len), more.ptr, more.len);
     *value = value_string((struct span){ joined, value->len + more.len });
+}
+
+/* Stops at the first piece that is missing. */
+static struct span join(struct arena *arena, const struct capture *capture,
+                        const struct span *pieces)
+{
+    uint32_t count = capture->joins + 1;
+    size_t room = 0;
+    for (uint32_t i = 0; i < count; i++)
+        room += pieces[i].len + 1;
+    char *out = arena_alloc(arena, room), *to = out;
+    for (uint32_t i = 0; i < count && pieces[i].ptr != NULL; i++) {
+        struct span piece = capture->trim ? span_trim(pieces[i]) : pieces[i];
+        to = mempcpy(to, piece.ptr, piece.len);
+        *to++ = ' ';
+    }
+    return span_between(out, to - 1);
 }
 
 ALWAYS_INLINE bool is_absent(const struct capture *capture, struct span piece)
@@ -171,8 +196,13 @@ ALWAYS_INLINE bool convert(const struct capture *capture, struct span piece,
     struct member *member = draft->next++;
     bool integer = capture->type == CAPTURE_INTEGER;
     *member = (struct member){ capture->name, { .kind = integer ? VALUE_INTEGER : VALUE_FLOAT } };
-    return integer ? read_integer(piece, &member->value.integer)
-                   : number_read_float(piece, &member->value.number);
+    if (!integer)
+        return capture->type == CAPTURE_FLOAT
+                   ? number_read_float(piece, &member->value.number)
+                   : pairs_read_sections(piece, parsing->arena, &member->value);
+    bool read = read_integer(piece, &member->value.integer);
+    member->value.integer = (member->value.integer >> capture->shift) & capture->mask;
+    return read;
 }
 
 static bool any_name_is_taken(const struct event *event, struct member *added, uint32_t count)
@@ -201,6 +231,8 @@ const struct capture *captures_apply(const struct captures *captures, const stru
             next += !is_absent(capture, piece);
             continue;
         }
+        if (capture->joins > 0)
+            piece = join(parsing->arena, capture, pieces + capture->piece);
         struct draft draft = { first, next, time_ns };
         if (!convert(capture, piece, parsing, &draft))
             return capture;
@@ -218,10 +250,16 @@ const struct capture *captures_apply(const struct captures *captures, const stru
 void capture_report(const struct capture *capture, struct span piece, struct parsing *parsing,
                     struct event *event)
 {
-    if (capture->type == CAPTURE_TIME)
+    static const char *const expected[] = { [CAPTURE_INTEGER] = "an integer",
+                                            [CAPTURE_FLOAT] = "a number",
+                                            [CAPTURE_SECTIONS] =
+                                                "sections such as [id key=\"value\"]" };
+    if (capture->type == CAPTURE_TIME && parsing->times.unknown_zone.len > 0)
+        parsing_fail_zone(parsing, event);
+    else if (capture->type == CAPTURE_TIME)
         parsing_fail(parsing, event, "\"%.*s\" is not a time in the expected format",
                      EXCERPT(piece));
     else
         parsing_fail(parsing, event, "%s must be %s, not \"%.*s\"", capture->name.text,
-                     capture->type == CAPTURE_INTEGER ? "an integer" : "a number", EXCERPT(piece));
+                     expected[capture->type], EXCERPT(piece));
 }

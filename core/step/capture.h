@@ -3,11 +3,20 @@
 
 #include "step/parser.h"
 
-enum capture_type { CAPTURE_STRING, CAPTURE_INTEGER, CAPTURE_FLOAT, CAPTURE_TIME };
+enum capture_type {
+    CAPTURE_STRING,
+    CAPTURE_INTEGER,
+    CAPTURE_FLOAT,
+    CAPTURE_TIME,
+    CAPTURE_SECTIONS
+};
 
 struct capture {
     struct name name;
     uint32_t piece; /* which of the pieces it takes */
+    uint32_t joins; /* how many of the following pieces it adds, each after a space */
+    uint32_t shift;
+    int64_t mask; /* an integer is shifted right, and then masked */
     uint8_t type;
     /* A piece of this length, 0 or 1, and with this byte if it has one, gives no field. */
     char absent_byte;
@@ -16,20 +25,24 @@ struct capture {
     bool trim, unescape, append;
 };
 
+/* All zeros to start. */
 struct captures {
     struct capture *each;
-    uint32_t count;
+    uint32_t count, room;
     bool sets_time;
     bool repeats; /* two have one name */
 };
 
-/* Makes room for as many as will be added. */
-void captures_init(struct captures *captures, struct arena *arena, uint32_t most);
-
 /* `spec` is an object or NULL. `name` is for a spec that gives none; with neither, or with the type
  * "skip", the piece is not kept. */
-bool captures_add(struct captures *captures, struct arena *arena, uint32_t piece, const char *name,
-                  const struct value *spec, char **error);
+bool captures_add_joined(struct captures *captures, struct arena *arena, uint32_t piece,
+                         uint32_t joins, const char *name, const struct value *spec, char **error);
+
+static inline bool captures_add(struct captures *captures, struct arena *arena, uint32_t piece,
+                                const char *name, const struct value *spec, char **error)
+{
+    return captures_add_joined(captures, arena, piece, 0, name, spec, error);
+}
 
 /* A copy whose names the events of a batch may point to. */
 struct captures captures_copy(const struct captures *captures, struct arena *arena);

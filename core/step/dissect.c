@@ -76,7 +76,6 @@ bool dissector_init(struct dissector *dissector, struct captures *captures, stru
 {
     *dissector =
         (struct dissector){ SPAN(""), arena_alloc(arena, items->len * sizeof(struct cut)), 0 };
-    captures_init(captures, arena, items->len);
     for (const struct value *item = items->items; item < items->items + items->len; item++) {
         if (item->kind == VALUE_STRING)
             add_literal(dissector, arena, value_span(item));
@@ -206,4 +205,29 @@ uint32_t split_columns(struct span text, struct span delimiter, uint32_t wanted,
     /* The usual case gets a copy of its own, without the test for a longer delimiter. */
     return delimiter.len == 1 ? split_by(text, (struct span){ delimiter.ptr, 1 }, wanted, pieces)
                               : split_by(text, delimiter, wanted, pieces);
+}
+
+uint32_t split_columns_at_matches(struct span text, const struct regex *delimiter, uint32_t wanted,
+                                  struct span *pieces, struct span *groups)
+{
+    enum regex_text kind = regex_classify(text.ptr, text.len);
+    const char *start = text.ptr;
+    uint32_t found = 0;
+    for (size_t from = 0; found < wanted;) {
+        enum regex_result result = regex_search(delimiter, text.ptr, text.len, kind, from, groups);
+        if (result == REGEX_GAVE_UP)
+            return 0;
+        if (result == REGEX_NO_MATCH) {
+            pieces[found] = span_between(start, span_end(text));
+            pieces[wanted] = (struct span){ 0 };
+            return found + 1;
+        }
+        from = (size_t)(span_end(groups[0]) - text.ptr) + (groups[0].len == 0);
+        if (groups[0].len > 0) {
+            pieces[found++] = span_between(start, groups[0].ptr);
+            start = span_end(groups[0]);
+        }
+    }
+    pieces[found] = span_between(start, span_end(text));
+    return found;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "step/capture.h"
+#include "text/regex.h"
 
 struct dissector {
     struct span opening; /* the literal before the first piece */
@@ -20,3 +21,8 @@ bool dissect(const struct dissector *dissector, struct span text, struct span *p
  * NULL span. Returns how many of the columns there were. */
 uint32_t split_columns(struct span text, struct span delimiter, uint32_t wanted,
                        struct span *pieces);
+
+/* The same for a delimiter that is a pattern, whose groups `groups` has room for. A match of no
+ * text is no delimiter. Returns 0 if the pattern reached its match limit. */
+uint32_t split_columns_at_matches(struct span text, const struct regex *delimiter, uint32_t wanted,
+                                  struct span *pieces, struct span *groups);

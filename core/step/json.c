@@ -12,6 +12,9 @@ struct json_step {
     struct name prefix; /* the field for the text before the document; empty for none */
     struct json_pointers *pointers;
     struct value pointer_texts;
+    /* If there are types, each pointer serves only the events that have its type in `by`. */
+    struct value types;
+    struct field by;
 };
 
 struct json_parsing {
@@ -132,6 +135,28 @@ static bool read_picked_time(struct parsing *parsing, struct span json, int64_t 
     return parsing_read_time(parsing, &text, time_ns);
 }
 
+/* A bit for each pointer that serves the event. With none, fails the event. */
+static uint64_t choose_pointers(struct json_parsing *state, struct event *event)
+{
+    const struct json_step *json = step_of(state);
+    if (json->types.len == 0)
+        return (UINT64_C(1) << json->pointer_texts.len) - 1;
+    struct value type;
+    if (!field_read(&json->by, event, &state->parsing.run->batch->origin, &type) ||
+        type.kind != VALUE_STRING) {
+        parsing_fail(&state->parsing, event, "there is no text in \"%s\" to choose a pointer by",
+                     json->by.name.text);
+        return 0;
+    }
+    uint64_t chosen = 0;
+    for (uint32_t i = 0; i < json->types.len; i++)
+        chosen |= (uint64_t)span_equal(value_span(&json->types.items[i]), value_span(&type)) << i;
+    if (chosen == 0)
+        parsing_fail(&state->parsing, event, "there is no pointer for the %s \"%.*s\"",
+                     json->by.name.text, EXCERPT(value_span(&type)));
+    return chosen;
+}
+
 static void parse_time(struct parsing *parsing, struct event *event, const struct value *input)
 {
     struct json_parsing *state = (struct json_parsing *)parsing;
@@ -139,11 +164,14 @@ static void parse_time(struct parsing *parsing, struct event *event, const struc
         parsing_fail(parsing, event, "there is no JSON object in %s", value_kind_name(input));
         return;
     }
-    if (find_document(state, event, value_span(input)) == NULL)
+    uint64_t chosen = choose_pointers(state, event);
+    if (chosen == 0 || find_document(state, event, value_span(input)) == NULL)
         return;
     const struct value *pointers = &step_of(state)->pointer_texts;
     for (uint32_t i = 0; i < pointers->len; i++) {
         int64_t time_ns;
+        if (!(chosen >> i & 1))
+            state->found[i].ptr = NULL;
         if (state->found[i].ptr != NULL && read_picked_time(parsing, state->found[i], &time_ns)) {
             event_set_time(event, time_ns);
             return;
@@ -156,8 +184,9 @@ static void parse_time(struct parsing *parsing, struct event *event, const struc
             return;
         }
     }
-    parsing_fail(parsing, event, "the JSON has nothing at %s%s", pointers->items[0].text,
-                 pointers->len > 1 ? " or the other pointers" : "");
+    parsing_fail(parsing, event, "the JSON has nothing at %s%s",
+                 pointers->items[__builtin_ctzll(chosen)].text,
+                 (chosen & (chosen - 1)) ? " or the other pointers" : "");
 }
 
 static void json_run(struct step *step, struct step_run *run)
@@ -203,13 +232,26 @@ static bool set_pointers(struct json_step *json, struct value pointers, char **e
     return json->pointers != NULL;
 }
 
+static bool set_types(struct json_step *json, const struct value *options, char **error)
+{
+    struct value types = option_list(options, "types");
+    bool valid = types.len == 0 || types.len == json->pointer_texts.len;
+    for (uint32_t i = 0; i < types.len; i++)
+        valid = valid && types.items[i].kind == VALUE_STRING;
+    if (!valid)
+        return fail(error, "types must list a string for each pointer");
+    json->types = value_copy(&json->parser.arena, &types);
+    json->by = field_of(span_of(arena_text(&json->parser.arena, option_span(options, "by"))));
+    return true;
+}
+
 struct step *json_time_step_new(const struct value *options, char **error)
 {
     struct json_step *json = g_new0(struct json_step, 1);
     parser_init(&json->parser, &json_ops, options);
     json->parser.only_time = true;
     if (set_pointers(json, option_list(options, "pointers"), error) &&
-        parser_init_time(&json->parser, options, error))
+        set_types(json, options, error) && parser_init_time(&json->parser, options, error))
         return &json->parser.step;
     json_free(&json->parser.step);
     return NULL;

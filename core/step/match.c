@@ -6,12 +6,14 @@
 #include "event/options.h"
 #include "text/regex.h"
 
-enum { MOST_ATTEMPTS = 64 };
+enum { MOST_ATTEMPTS = 64, MOST_COLUMNS = 10000 };
 
 struct attempt {
     enum { BY_DISSECT, BY_REGEX, BY_SPLIT } by;
     struct captures captures;
     uint32_t piece_count;
+    /* A split's pieces are its columns, the rest, the whole text, and its delimiter's groups. */
+    uint32_t columns, fewest_columns;
     struct dissector dissector;
     struct regex *regex;
     struct span text; /* the pattern or the delimiter */
@@ -19,7 +21,8 @@ struct attempt {
 
 struct match_step {
     struct parser parser;
-    const char *mismatch; /* what to say when nothing fits */
+    const char *mismatch;   /* what to say when nothing fits */
+    struct value fallbacks; /* by name, the field to copy where an event lacks that one */
     uint32_t count, most_pieces;
     struct attempt attempts[];
 };
@@ -48,6 +51,26 @@ static void report(struct parsing *parsing, struct event *event, const struct mi
         parsing_fail(parsing, event, "%s", ((const struct match_step *)parsing->parser)->mismatch);
 }
 
+/* Returns how many columns there were, or 0 at the match limit. */
+ALWAYS_INLINE uint32_t split(const struct attempt *attempt, struct span text, struct span *pieces)
+{
+    uint32_t wanted = attempt->columns;
+    uint32_t found = attempt->regex ? split_columns_at_matches(text, attempt->regex, wanted, pieces,
+                                                               pieces + wanted + 2)
+                                    : split_columns(text, attempt->text, wanted, pieces);
+    for (uint32_t i = found; i < wanted; i++)
+        pieces[i] = (struct span){ 0 };
+    pieces[wanted + 1] = text;
+    return found;
+}
+
+static void report_limit(struct parsing *parsing, struct event *event,
+                         const struct attempt *attempt)
+{
+    parsing_fail(parsing, event, "the match limit was reached by the pattern %s",
+                 attempt->text.ptr);
+}
+
 ALWAYS_INLINE void parse(struct parsing *parsing, struct event *event, const struct value *input)
 {
     struct match_parsing *state = (struct match_parsing *)parsing;
@@ -60,17 +83,19 @@ ALWAYS_INLINE void parse(struct parsing *parsing, struct event *event, const str
             if (!dissect(&attempt->dissector, text, pieces))
                 continue;
         } else if (attempt->by == BY_SPLIT) {
-            uint32_t wanted = attempt->piece_count - 1;
-            uint32_t columns = split_columns(text, attempt->text, wanted, pieces);
-            if (columns < wanted) {
-                miss = (struct miss){ .columns = columns, .wanted = wanted };
+            uint32_t columns = split(attempt, text, pieces);
+            if (columns == 0) {
+                report_limit(parsing, event, attempt);
+                return;
+            }
+            if (columns < attempt->fewest_columns) {
+                miss = (struct miss){ .columns = columns, .wanted = attempt->fewest_columns };
                 continue;
             }
         } else {
             enum regex_result result = regex_match(attempt->regex, text, 0, pieces);
             if (result == REGEX_GAVE_UP) {
-                parsing_fail(parsing, event, "the match limit was reached by the pattern %s",
-                             attempt->text.ptr);
+                report_limit(parsing, event, attempt);
                 return;
             }
             if (result == REGEX_NO_MATCH)
@@ -89,6 +114,17 @@ ALWAYS_INLINE void parse(struct parsing *parsing, struct event *event, const str
     report(parsing, event, &miss);
 }
 
+static void apply_fallback(const struct member *fallback, struct batch *batch)
+{
+    struct field from = field_of(value_span(&fallback->value));
+    struct name name = name_copy(&batch->arena, &fallback->name);
+    for (struct event *event = batch->events; event < batch->events + batch->count; event++) {
+        struct value value;
+        if (event_get(event, &name) == NULL && field_read(&from, event, &batch->origin, &value))
+            event_set(event, &batch->arena, &name, value);
+    }
+}
+
 static void match_run(struct step *step, struct step_run *run)
 {
     const struct match_step *match = (struct match_step *)step;
@@ -96,6 +132,8 @@ static void match_run(struct step *step, struct step_run *run)
     struct match_parsing state = { .pieces = pieces };
     parsing_begin(&state.parsing, &match->parser, run);
     parsing_each(&state.parsing, parse);
+    for (uint32_t i = 0; i < match->fallbacks.len; i++)
+        apply_fallback(&match->fallbacks.members[i], run->batch);
 }
 
 static void match_free(struct step *step)
@@ -128,11 +166,29 @@ static bool init_regex(struct attempt *attempt, struct arena *arena, const struc
         if (!has_group(attempt->regex, specs.members[i].name.text))
             return fail(error, "the pattern has no group named \"%s\"", specs.members[i].name.text);
     attempt->piece_count = regex_group_count(attempt->regex) + 1;
-    captures_init(&attempt->captures, arena, attempt->piece_count);
     for (uint32_t group = 1; group < attempt->piece_count; group++) {
         const char *name = regex_group_name(attempt->regex, group);
         if (name != NULL &&
             !captures_add(&attempt->captures, arena, group, name, value_get(&specs, name), error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_columns(struct attempt *attempt, struct arena *arena, const struct value *specs,
+                        char **error)
+{
+    for (uint32_t i = 0; i < specs->len; i++) {
+        const struct value *spec = &specs->items[i];
+        int64_t first = value_get(spec, "column") ? option_integer(spec, "column") : i;
+        int64_t last = MAX(first, option_integer(spec, "last"));
+        if (first < 0 || last >= MOST_COLUMNS)
+            return fail(error, "columns are numbered from 0 to %d", MOST_COLUMNS - 1);
+        attempt->columns = MAX(attempt->columns, (uint32_t)last + 1);
+        if (!option_integer(spec, "optional"))
+            attempt->fewest_columns = MAX(attempt->fewest_columns, (uint32_t)first + 1);
+        if (!captures_add_joined(&attempt->captures, arena, (uint32_t)first,
+                                 (uint32_t)(last - first), NULL, spec, error))
             return false;
     }
     return true;
@@ -144,14 +200,16 @@ static bool init_split(struct attempt *attempt, struct arena *arena, const struc
     struct value specs = option_list(options, "captures");
     if (attempt->text.len == 0 || specs.len == 0)
         return fail(error, "a split needs a delimiter and at least one column");
-    attempt->piece_count = specs.len + 1;
-    captures_init(&attempt->captures, arena, attempt->piece_count);
-    for (uint32_t i = 0; i <= specs.len; i++) {
-        const struct value *spec = i < specs.len ? &specs.items[i] : value_get(options, "rest");
-        if (!captures_add(&attempt->captures, arena, i, NULL, spec, error))
-            return false;
-    }
-    return true;
+    if (!add_columns(attempt, arena, &specs, error) ||
+        (option_integer(options, "at_matches") &&
+         (attempt->regex = regex_new(attempt->text, false, error)) == NULL))
+        return false;
+    attempt->piece_count =
+        attempt->columns + 2 + (attempt->regex ? regex_group_count(attempt->regex) + 1 : 0);
+    return captures_add(&attempt->captures, arena, attempt->columns, NULL,
+                        value_get(options, "rest"), error) &&
+           captures_add(&attempt->captures, arena, attempt->columns + 1, NULL,
+                        value_get(options, "whole"), error);
 }
 
 static bool init_attempt(struct attempt *attempt, struct arena *arena, const struct value *options,
@@ -185,6 +243,18 @@ static bool init_attempts(struct match_step *match, const struct value *options,
     return !sets_time || parser_init_time(&match->parser, options, error);
 }
 
+static bool init_fallbacks(struct match_step *match, const struct value *options, char **error)
+{
+    struct value fallbacks = option_object(options, "fallbacks");
+    for (uint32_t i = 0; i < fallbacks.len; i++)
+        if (fallbacks.members[i].value.kind != VALUE_STRING ||
+            field_of(name_span(&fallbacks.members[i].name)).is != FIELD_NAMED)
+            return fail(error,
+                        "fallbacks pairs ordinary fields with names, as in { host = \"_peer\" }");
+    match->fallbacks = value_copy(&match->parser.arena, &fallbacks);
+    return true;
+}
+
 struct step *match_step_new(const struct value *options, char **error)
 {
     static const struct step_ops ops = { match_run, match_free };
@@ -194,7 +264,7 @@ struct step *match_step_new(const struct value *options, char **error)
     const char *mismatch = option_text(options, "mismatch");
     match->mismatch =
         arena_text(&match->parser.arena, span_of(mismatch ? mismatch : "the text does not match"));
-    if (init_attempts(match, options, error))
+    if (init_attempts(match, options, error) && init_fallbacks(match, options, error))
         return &match->parser.step;
     match_free(&match->parser.step);
     return NULL;

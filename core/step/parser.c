@@ -33,6 +33,12 @@ void parser_clear(struct parser *parser)
     arena_free(&parser->arena);
 }
 
+void parser_free(struct step *step)
+{
+    parser_clear((struct parser *)step);
+    g_free(step);
+}
+
 static int64_t recall_time(struct time_reader *reader)
 {
     struct parsing *parsing = (struct parsing *)reader;
@@ -82,6 +88,13 @@ void parsing_fail(struct parsing *parsing, struct event *event, const char *form
     parsing->run->unparsed += event->error == NULL;
     event_add_error(event, parsing->arena, arena_text(parsing->arena, span_of(message)));
     mark_time_unknown(parsing->parser, event);
+}
+
+void parsing_fail_zone(struct parsing *parsing, struct event *event)
+{
+    parsing_fail(parsing, event,
+                 "the zone \"%.*s\" is ambiguous or unknown; say which it is in abbreviations",
+                 EXCERPT(parsing->times.unknown_zone));
 }
 
 static bool is_number(const struct value *value)

@@ -22,6 +22,9 @@ void parser_init(struct parser *parser, const struct step_ops *ops, const struct
 bool parser_init_time(struct parser *parser, const struct value *options, char **error);
 void parser_clear(struct parser *parser);
 
+/* For a step that starts with a parser and owns nothing else. */
+void parser_free(struct step *step);
+
 /* A parser's work on one batch. */
 struct parsing {
     struct time_reader times; /* first, so that its callback can find the rest */
@@ -37,6 +40,9 @@ void parsing_end(struct parsing *parsing);
 /* Marks the event as one that this parser could not read. */
 void parsing_fail(struct parsing *parsing, struct event *event, const char *format, ...)
     PRINTF_LIKE(3, 4);
+
+/* As parsing_fail, after a time was refused for the reader's `unknown_zone`. */
+void parsing_fail_zone(struct parsing *parsing, struct event *event);
 
 /* Reads the parser's field. If it is missing or of no use, fails the event and returns false. */
 bool parsing_read_field(struct parsing *parsing, struct event *event, struct value *input);

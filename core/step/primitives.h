@@ -7,6 +7,7 @@ struct step *match_step_new(const struct value *options, char **error);
 struct step *json_step_new(const struct value *options, char **error);
 struct step *json_time_step_new(const struct value *options, char **error);
 struct step *time_step_new(const struct value *options, char **error);
+struct step *pairs_step_new(const struct value *options, char **error);
 struct step *set_step_new(const struct value *options, char **error);
 
 /* docs/stateful.md lists the options of this. */

@@ -15,6 +15,7 @@ struct step *step_new(const struct value *options, char **error)
         { "time", time_step_new },
         { "columns", columns_step_new },
         { "set", set_step_new },
+        { "pairs", pairs_step_new },
         { "filter", filter_step_new },
         { "sample", sample_step_new },
         { "replace", replace_step_new },

@@ -1,15 +1,27 @@
 /* The "time" primitive: sets an event's time from a field, or from the start of its text. */
 #include "step/parser.h"
 #include "step/primitives.h"
+
+#include "event/options.h"
 #include "text/json.h"
+
+struct time_step {
+    struct parser parser;
+    bool optional; /* an event that states no time is left as it is */
+};
 
 static void parse(struct parsing *parsing, struct event *event, const struct value *input)
 {
     bool leading = parsing->parser->field.is == FIELD_RAW;
     int64_t time_ns;
+    parsing->times.unknown_zone.len = 0;
     if (leading ? time_read_afresh(&parsing->times, span_trim(value_span(input)), true, &time_ns)
                 : parsing_read_time(parsing, input, &time_ns)) {
         event_set_time(event, time_ns);
+    } else if (((const struct time_step *)parsing->parser)->optional) {
+        return;
+    } else if (parsing->times.unknown_zone.len > 0) {
+        parsing_fail_zone(parsing, event);
     } else if (leading) {
         parsing_fail(parsing, event, "the text does not start with a time in the expected format");
     } else {
@@ -28,20 +40,16 @@ static void time_run(struct step *step, struct step_run *run)
     parsing_each(&parsing, parse);
 }
 
-static void time_free(struct step *step)
-{
-    parser_clear((struct parser *)step);
-    g_free(step);
-}
-
 struct step *time_step_new(const struct value *options, char **error)
 {
-    static const struct step_ops ops = { time_run, time_free };
-    struct parser *parser = g_new0(struct parser, 1);
+    static const struct step_ops ops = { time_run, parser_free };
+    struct time_step *time = g_new0(struct time_step, 1);
+    struct parser *parser = &time->parser;
+    time->optional = option_integer(options, "optional");
     parser_init(parser, &ops, options);
     parser->only_time = true;
     if (parser_init_time(parser, options, error))
         return &parser->step;
-    time_free(&parser->step);
+    parser_free(&parser->step);
     return NULL;
 }

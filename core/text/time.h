@@ -36,7 +36,7 @@ struct time_memo {
     int64_t minute_ns;
 };
 
-/* Reads the times of one stream, in order. Fill in all but the memo, which starts as zeros. */
+/* Reads the times of one stream, in order. The last two members start as zeros. */
 struct time_reader {
     const struct time_layout *layout;
     int64_t written_ns;  /* supplies a missing year or date */
@@ -44,6 +44,7 @@ struct time_reader {
     /* The stream's time before this reader began, or TIME_NONE. Asked only about a local time that
      * happened twice. May be NULL. */
     int64_t (*recall)(struct time_reader *reader);
+    struct span unknown_zone; /* the abbreviation for which the last time was refused, if any */
     struct time_memo memo;
 };
 

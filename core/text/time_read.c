@@ -1,4 +1,5 @@
 /* The second half of reading a time: supplying what the text left out, and placing it in UTC. */
+#include "text/abbreviation.h"
 #include "text/time_scan.h"
 
 #include <math.h>
@@ -11,8 +12,8 @@ enum {
     YEARS_BETWEEN_LEAP_DAYS = 8,
     /* How near a repeated hour the file must have been written for that to tell which is meant. */
     NEAR_SECONDS = 2 * 3600,
-    /* A shorter number at the start of a line is more likely a count than a time. */
-    FEWEST_LEADING_EPOCH_DIGITS = 9,
+    /* A smaller number with no unit is more likely a count or a year than a time before 1973. */
+    LEAST_GUESSED_EPOCH_SECONDS = 100000000,
 };
 
 static bool days_in_year(const struct time_parts *parts, int year, int64_t *days)
@@ -122,8 +123,14 @@ static bool resolve(struct time_reader *reader, const struct time_parts *parts,
     struct zone_readings readings = { local - parts->offset, local - parts->offset };
     if (!parts->has_offset)
         readings = zone_readings_of(parts->zone, local);
-    if (parts->abbreviation.len > 0 && !apply_abbreviation(parts, &readings))
-        return false;
+    if (parts->abbreviation.len > 0 && !apply_abbreviation(parts, &readings)) {
+        const struct known_abbreviation *known = abbreviation_find(parts->abbreviation);
+        if (known == NULL || known->ambiguous) {
+            reader->unknown_zone = parts->abbreviation;
+            return false;
+        }
+        readings.earlier = readings.later = local - (int64_t)known->minutes_east * 60;
+    }
 
     bool twice = readings.earlier != readings.later;
     int64_t minute = twice ? choose_reading(reader, readings) : readings.earlier;
@@ -137,10 +144,11 @@ static bool resolve(struct time_reader *reader, const struct time_parts *parts,
 
 static bool ends_well(const struct time_parts *parts, bool leading)
 {
+    if (parts->unit_was_guessed &&
+        llabs(parts->epoch_ns) / NS_PER_SECOND < LEAST_GUESSED_EPOCH_SECONDS)
+        return false;
     if (!leading)
         return parts->at == parts->end;
-    if (parts->unit_was_guessed && parts->epoch_digits.len < FEWEST_LEADING_EPOCH_DIGITS)
-        return false;
     return parts->at == parts->end || !g_ascii_isalnum(parts->at[-1]) ||
            !g_ascii_isalnum(*parts->at);
 }
@@ -148,6 +156,7 @@ static bool ends_well(const struct time_parts *parts, bool leading)
 bool time_read_afresh(struct time_reader *reader, struct span text, bool leading, int64_t *time_ns)
 {
     const struct time_layout *layout = reader->layout;
+    reader->unknown_zone.len = 0;
     for (uint32_t i = 0; i < layout->format_count; i++) {
         struct time_parts parts;
         if (!time_scan(layout, &layout->formats[i], text, &parts) || !ends_well(&parts, leading))

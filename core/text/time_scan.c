@@ -1,5 +1,7 @@
 #include "text/time_scan.h"
 
+#include "text/abbreviation.h"
+
 static char peek(const struct time_parts *parts, size_t ahead)
 {
     return (char)((size_t)(parts->end - parts->at) > ahead ? parts->at[ahead] : '\0');
@@ -151,6 +153,28 @@ static bool take_zone(const struct time_layout *layout, struct time_parts *parts
     return word.len > 0;
 }
 
+static bool word_ends(const struct time_parts *parts)
+{
+    char next = peek(parts, 0);
+    return !g_ascii_isalnum(next) && next != '_' && next != '-' && next != '=';
+}
+
+static bool take_half_of_day(struct time_parts *parts)
+{
+    parts->afternoon = take_word(parts, SPAN("PM"));
+    return parts->afternoon || take_word(parts, SPAN("AM"));
+}
+
+static void take_optional_half_of_day(struct time_parts *parts)
+{
+    if ((peek(parts, 1 + (peek(parts, 0) == ' ')) | 0x20) != 'm')
+        return;
+    struct time_parts ahead = *parts;
+    take(&ahead, ' ');
+    if (take_half_of_day(&ahead) && word_ends(&ahead))
+        *parts = ahead;
+}
+
 /* What follows a time after a space is as likely the next word of the line, so there only a whole
  * offset or a known abbreviation counts. */
 static void take_optional_zone(const struct time_layout *layout, struct time_parts *parts)
@@ -160,22 +184,33 @@ static void take_optional_zone(const struct time_layout *layout, struct time_par
     struct time_parts ahead = *parts;
     size_t shortest_offset = take(&ahead, ' ') ? sizeof " +0100" - 1 : sizeof "+01" - 1;
     bool numeric = is_sign(peek(&ahead, 0));
-    if (take_zone(layout, &ahead) && (ahead.has_offset || ahead.abbreviation_is_configured) &&
-        (!numeric || (size_t)(ahead.at - parts->at) >= shortest_offset))
+    if (!take_zone(layout, &ahead) || (numeric && (size_t)(ahead.at - parts->at) < shortest_offset))
+        return;
+    if (ahead.has_offset || ahead.abbreviation_is_configured ||
+        (abbreviation_find(ahead.abbreviation) != NULL && word_ends(&ahead)))
         *parts = ahead;
+}
+
+/* Digits alone, down to the minute, second or millisecond. As epoch numbers, those of this century
+ * would be in 1976 or 2611. */
+static bool is_compact_time(const struct time_parts *parts)
+{
+    size_t digits = digits_ahead(parts);
+    return digits == 12 || digits == 14 || digits == 17;
 }
 
 static bool take_iso8601(const struct time_layout *layout, struct time_parts *parts)
 {
     char mark = peek(parts, 4);
-    bool basic = mark != '-' && mark != '/';
-    if (basic && (is_digit(peek(parts, 8)) || peek(parts, 8) == '.'))
+    bool basic = mark != '-' && mark != '/', compact = basic && is_compact_time(parts);
+    if (basic && !compact && (is_digit(peek(parts, 8)) || peek(parts, 8) == '.'))
         return false;
     if (!take_number(parts, 4, 4, 9999, &parts->year) || !(basic || take(parts, mark)) ||
         !take_number(parts, 2, 2, 12, &parts->month) || !(basic || take(parts, mark)) ||
         !take_number(parts, 2, 2, 31, &parts->day))
         return false;
-    if (!is_digit(peek(parts, 1)) || !(take(parts, 'T') || take(parts, 't') || take(parts, ' ')))
+    if (!compact &&
+        (!is_digit(peek(parts, 1)) || !(take(parts, 'T') || take(parts, 't') || take(parts, ' '))))
         return true;
     if (!take_number(parts, 1, 2, 23, &parts->hour))
         return false;
@@ -185,8 +220,10 @@ static bool take_iso8601(const struct time_layout *layout, struct time_parts *pa
     if (colons ? is_digit(peek(parts, 1)) && take(parts, ':') : is_digit(peek(parts, 0))) {
         if (!take_second(parts, 2))
             return false;
-        take_optional_fraction(parts);
+        if (!compact || !take_fraction(parts))
+            take_optional_fraction(parts);
     }
+    take_optional_half_of_day(parts);
     take_optional_zone(layout, parts);
     return true;
 }
@@ -292,8 +329,7 @@ static bool take_directive(const struct time_layout *layout, struct time_directi
         take(parts, ' ');
         return take_number(parts, 1, 2, 12, &parts->hour);
     case 'p':
-        parts->afternoon = take_word(parts, SPAN("PM"));
-        return parts->afternoon || take_word(parts, SPAN("AM"));
+        return take_half_of_day(parts);
     case 'M':
         return take_number(parts, 1, 2, 59, &parts->minute);
     case 'S':

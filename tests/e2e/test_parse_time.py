@@ -81,8 +81,24 @@ def test_other_languages_and_abbreviations_come_from_options(app):
     assert times(app, options, lines) == [
         "2024-03-05T00:00:00.000Z",
         "2024-10-05T08:00:00.000Z",
-        "parse.time: the text does not start with a time in the expected format",
+        'parse.time: the zone "IST" is ambiguous or unknown; say which it is in abbreviations',
     ]
+
+
+def test_the_words_after_a_leading_time_count_if_they_are_a_half_of_the_day_or_a_zone(app):
+    endings = {"02:07:09 PM x": "14:07", "12:07:09 am": "00:07", "02:07:09 PMD ran": "02:07",
+               "14:07:09 PST x": "22:07", "02:07:09 PM CET": "13:07", "14:07:09 GET /": "14:07",
+               "14:07:09 EST-1 up": "14:07"}
+    found = times(app, "", [f"2024-03-05 {ending}" for ending in endings])
+    assert [time[11:16] for time in found] == list(endings.values())
+
+
+@pytest.mark.parametrize("options, expected", [
+    ("", 'the zone "CST" is ambiguous'), ('zone = "Asia/Shanghai"', "T06:07"),
+    ('abbreviations = { CST = "America/Chicago" }', "T20:07"),
+])
+def test_an_ambiguous_abbreviation_needs_a_zone_that_uses_it(app, options, expected):
+    assert expected in times(app, options, ["2024-03-05 14:07:09 CST x"])[0]
 
 
 def test_formats_are_tried_in_order(app):

@@ -1,12 +1,20 @@
 ---Steps that read fields and times out of text. An event that one cannot read goes on with `_error`.
 return {
   apache = require "runnel.parse.apache",
+  apache_error = require "runnel.parse.apache_error",
+  by_type = require "runnel.parse.by_type",
   container = require "runnel.parse.container",
   csv = require "runnel.parse.csv",
+  field_format = require "runnel.parse.field_format",
+  glassfish = require "runnel.parse.glassfish",
+  grok = require "runnel.parse.grok",
   json = require "runnel.parse.json",
   json_time = require "runnel.parse.json_time",
   log4j = require "runnel.parse.log4j",
+  logfmt = require "runnel.parse.logfmt",
+  nginx = require "runnel.parse.nginx",
   regex = require "runnel.parse.regex",
   split = require "runnel.parse.split",
+  syslog = require "runnel.parse.syslog",
   time = require "runnel.parse.time",
 }

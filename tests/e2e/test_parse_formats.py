@@ -105,6 +105,25 @@ INFO = {"level": "INFO", "thread": "main", "logger": "a.B", "message": "hi"}
     ("%d %c%n%p: %m%n", f"{WHEN} a.B\nINFO: hi",
      {"logger": "a.B", "level": "INFO", "message": "hi"}),
     ("%d{UNIX_MILLIS}|%-5p%m%n", "1709647629250|INFO hi", {"level": "INFO", "message": "hi"}),
+    ("%d [%thread] %highlight(%-5level) %cyan(%logger{15}) - %msg %n",
+     f"{WHEN} [main] \x1b[34mINFO \x1b[0;39m \x1b[36ma.B\x1b[0;39m - hi", INFO),
+    ("%highlight{%d [%t] %p %c: %m%n}{INFO=green}", f"\x1b[m\x1b[32m{WHEN} [main] INFO a.B: hi",
+     INFO),
+    ("%style{%d}{dim} %p [%t] %c: %highlight{%m}%n", f"{WHEN} INFO [main] a.B: hi{TRACE}",
+     {**INFO, "message": "hi" + TRACE}),
+    (r"%-35(%d [%thread]) %level\t\(%logger\) %enc{%m}{CRLF}%nopex",
+     f"{WHEN} [main]      INFO\t(a.B) hi", INFO),
+    ("%d %p %notEmpty{[%marker] }%c %t: %m", f"{WHEN} INFO a.B main: hi", INFO),
+    ("%d %p %notEmpty{[%marker] }%c %t: %m", f"{WHEN} INFO [X] a.B main: hi",
+     {**INFO, "marker": "X"}),
+    ("%date{HH:mm:ss.SSS yyyy-MM-dd, Asia/Tokyo} %prefix(%X{id}) %replace(%msg){'\\d{4}', '*'}",
+     "23:07:09.250 2024-03-05 id=7 hi *", {"id": "7", "message": "hi *"}),
+    ("%clr(%d{${LOG_DATEFORMAT_PATTERN:-yyyy-MM-dd HH:mm:ss.SSS}}){faint} "
+     "%clr(${LOG_LEVEL_PATTERN:-%5p}) ${PID:- } --- [%15.15t] %-9.9logger{39} : %m%n${W:-%wEx}",
+     "2024-03-05 14:07:09.250  INFO 77 --- [           main] a.B       : hi",
+     {**INFO, "PID": "77"}),
+    ("%d %N %K{k} %cn (%d{UNIX}) %m", f"{WHEN} 12 v ctx (1709647629) hi",
+     {"nanos": 12, "k": "v", "context": "ctx", "time": "1709647629", "message": "hi"}),
 ])
 def test_a_log4j_pattern_reads_what_it_would_write(app, pattern, text, fields):
     app.write("in.log", text + "\n")

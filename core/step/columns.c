@@ -131,7 +131,6 @@ static const char *read_header(struct columns_parsing *state)
 
     g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
     g_autofree char *error = NULL;
-    captures_init(&state->captures, arena, state->count);
     for (uint32_t i = 0; i < state->count; i++) {
         const char *name = unique_name(taken, arena, state->pieces[i], i);
         if (!add_column(&state->captures, arena, i, name, value_get(&step->types, name), &error))
@@ -226,7 +225,6 @@ static bool init_names(struct columns_step *step, const struct value *options, c
     if (names.len == 0 || names.len > MOST_COLUMNS)
         return fail(error, "names must list from 1 to %d columns", MOST_COLUMNS);
     step->count = names.len;
-    captures_init(&step->captures, arena, names.len);
     for (uint32_t i = 0; i < names.len; i++) {
         const struct value *name = &names.items[i];
         if (name->kind == VALUE_STRING && !add_column(&step->captures, arena, i, name->text,

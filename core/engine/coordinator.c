@@ -16,6 +16,7 @@ enum {
     GIVE_UP_MS = 3000,
     /* At a stop: for lanes whose input can be read again. */
     LANES_END_MS = 400,
+    SEND_AFTER_SIGNAL_MS = 1300,
     FINISH_MS = 60000,
 };
 
@@ -165,6 +166,32 @@ static bool finish_sinks(struct engine *engine)
     return finished;
 }
 
+static bool any_sending(struct engine *engine)
+{
+    for (guint i = 0; i < engine->outlets->len; i++) {
+        struct courier_report report =
+            courier_report(((struct outlet *)engine->outlets->pdata[i])->courier);
+        if (report.sending && report.failing_ms < GIVE_UP_MS)
+            return true;
+    }
+    return false;
+}
+
+/* The last cut may have given the sinks files to send. At the end of the input they get as long as
+ * they need; after a signal, a moment. */
+static bool let_sinks_send(struct engine *engine)
+{
+    if (!any_sending(engine) || (engine->abandoned && !engine->signalled))
+        return true;
+    int64_t deadline = INT64_MAX;
+    while (any_sending(engine) && clock_steady_ms() < deadline) {
+        if (engine->signalled)
+            deadline = MIN(deadline, engine->signalled_ms + SEND_AFTER_SIGNAL_MS);
+        g_usleep((gulong)POLL_MS * 1000);
+    }
+    return finish_sinks(engine);
+}
+
 static enum exit_status report_once(struct engine *engine, bool complete)
 {
     HOLD(&engine->lock);
@@ -233,7 +260,7 @@ enum exit_status coordinate(struct engine *engine)
     end_reading(engine);
     /* Never released: no reload may start after this. */
     pthread_mutex_lock(&engine->deploy_lock);
-    complete &= finish_sinks(engine);
+    complete &= finish_sinks(engine) && let_sinks_send(engine);
     if (engine->abandoned && !engine->signalled)
         restart(engine, false);
     store_back_up(engine->store);

@@ -38,7 +38,7 @@ static void note_row(void *found, G_GNUC_UNUSED struct span key, G_GNUC_UNUSED s
 static bool holds_something(struct store *store, const struct registration *entry)
 {
     if (strcmp(entry->role, "sink") == 0)
-        return channel_stored_waiting(store, entry->owner, &(struct outcomes){ 0 }) > 0;
+        return courier_stored_waiting(store, entry->owner, &(struct outcomes){ 0 }) > 0;
     bool found = false;
     g_autofree char *error = NULL;
     return !store_each(store, entry->owner, note_row, &found, &error) || found;

@@ -103,7 +103,8 @@ struct engine {
     /* Set when a script will not finish. Trips from `script_turn` on never settle. */
     bool abandoned;
     bool restarting, stopping;
-    bool exhausted;        /* every source has come to its end */
+    bool exhausted; /* every source has come to its end */
+    _Atomic int64_t signalled_ms;
     atomic_bool signalled; /* asked to stop, so it must not restart */
 
     struct files *watched; /* what the last attempt to load read */

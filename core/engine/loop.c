@@ -2,6 +2,7 @@
  * coordinator runs beside it, so that a blocked checkpoint delays none of these. */
 #include "engine/engine_state.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 
 #include <inttypes.h>
@@ -99,7 +100,9 @@ static void on_signal(uv_signal_t *handle, int number)
     struct engine *engine = loop->engine;
     if (number == SIGHUP && !engine->options.once) {
         engine->reload_wanted = true;
-    } else if (!atomic_exchange(&engine->signalled, true)) {
+    } else if (!engine->signalled) {
+        engine->signalled_ms = clock_steady_ms();
+        engine->signalled = true;
         uv_timer_start(&loop->stop_limit, on_stop_limit, STOP_LIMIT_MS, 0);
         HOLD(&engine->lock);
         engine->stopping = true;

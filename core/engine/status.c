@@ -155,7 +155,7 @@ bool engine_describe_stopped(struct store *store, struct buffer *json, char **er
         const struct registration *entry = &g_array_index(registry, struct registration, i);
         struct outcomes outcomes;
         if (strcmp(entry->role, "sink") == 0) {
-            uint64_t waiting = channel_stored_waiting(store, entry->owner, &outcomes);
+            uint64_t waiting = courier_stored_waiting(store, entry->owner, &outcomes);
             add_outcomes(&counts, &outcomes, waiting);
         }
     }

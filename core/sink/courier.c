@@ -3,37 +3,38 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/pack.h"
 #include "format/format.h"
 #include "sink/finish.h"
 
 #include <inttypes.h>
 
 enum {
-    FIRST_RETRY_MS = 50,
-    LONGEST_RETRY_MS = 2000,
     /* A sink that leaves a parcel waiting this long no longer sets the pace. */
     KEEPING_UP_MS = 1000,
 };
 
-void retry_fail(struct retry *retry, const char *place, char *error)
+static void count_outbox_row(void *total, struct span key, struct span value)
 {
-    int64_t now = clock_steady_ms();
-    if (g_strcmp0(retry->error, error) != 0)
-        log_error("%s: %s; its events are kept, and it will be tried again", place, error);
-    if (retry->error == NULL)
-        *retry = (struct retry){ .since_ms = now };
-    g_free(retry->error);
-    retry->error = error;
-    retry->delay_ms = CLAMP(retry->delay_ms * 2, FIRST_RETRY_MS, LONGEST_RETRY_MS);
-    retry->next_ms = now + (int64_t)((double)retry->delay_ms * g_random_double_range(0.5, 1));
+    if (span_starts_with(key, SPAN(OUTBOX_KEY)))
+        *(uint64_t *)total += unpack_number(&(struct unpacker){ .rest = value });
 }
 
-void retry_succeed(struct retry *retry, const char *place)
+static uint64_t outbox_stored(struct store *store, uint64_t owner)
 {
-    if (retry->error != NULL && place != NULL)
-        log_info("%s: working again", place);
-    g_free(retry->error);
-    *retry = (struct retry){ 0 };
+    uint64_t total = 0;
+    g_autofree char *error = NULL;
+    if (!store_each(store, owner, count_outbox_row, &total, &error))
+        log_error("%s", error);
+    return total;
+}
+
+struct sink_report courier_outbox(const struct courier *courier)
+{
+    struct sink_report report = { .waiting = courier->stored_outbox };
+    if (courier->opened && courier->sink->ops->report != NULL)
+        courier->sink->ops->report(courier->sink, &report);
+    return report;
 }
 
 static bool prepared_for_sink(const struct courier *courier, const struct parcel *parcel)
@@ -53,6 +54,7 @@ bool courier_can_deliver(const struct courier *courier)
     /* A sink on its way out gets only what was encoded for it. */
     bool has_backlog = channel->backlog.read.offset < channel->backlog.end.offset;
     return !has_backlog && courier->delivery.error == NULL &&
+           courier_outbox(courier).error[0] == 0 &&
            prepared_for_sink(courier, channel->hand ? channel->hand : channel->memory.head->data);
 }
 
@@ -67,8 +69,10 @@ static void open_sink(struct courier *courier)
     pthread_mutex_unlock(&courier->lock);
     bool ok = finish_recover(&setting, &error) &&
               (sink == NULL || sink->ops->open == NULL || sink->ops->open(sink, &setting, &error));
+    uint64_t stored_outbox = outbox_stored(setting.store, setting.owner);
     pthread_mutex_lock(&courier->lock);
     courier->delivering = false;
+    courier->stored_outbox = stored_outbox;
     courier->recovered = ok;
     courier->opened = ok && sink != NULL;
     if (!ok) {
@@ -130,7 +134,7 @@ static void deliver_next(struct courier *courier)
     courier->delivering = false;
 
     settle(courier, &delivery, complete);
-    if (!complete)
+    if (!complete && !delivery.later)
         retry_fail(&courier->delivery, courier->place, g_steal_pointer(&error));
     else if (courier->stage != CUT_FAILED && !courier->channel.through_disk)
         retry_succeed(&courier->delivery, courier->place);
@@ -160,6 +164,7 @@ static void change_sink(struct courier *courier)
 {
     if (courier->opened) /* Recovery publishes whatever the old sink could not. */
         courier_drop_cuts(courier);
+    courier->stored_outbox = courier_outbox(courier).waiting;
     sink_free(courier->sink);
     courier->sink = g_steal_pointer(&courier->next_sink);
     if (courier->sink != NULL) {
@@ -221,6 +226,7 @@ struct courier *courier_new(struct store *store, uint64_t owner, bool wary, char
     courier->setting = (struct sink_setting){ .store = store, .owner = owner };
     courier->place = g_strdup("a removed sink");
     courier->channel.through_disk = wary;
+    courier->stored_outbox = outbox_stored(store, owner);
     courier->delivered = courier->channel.outcomes.delivered;
     pthread_detach(thread_start("deliver", deliverer, courier));
     pthread_detach(thread_start("sync", courier_syncer, courier));
@@ -255,7 +261,7 @@ void courier_make_room(struct courier *courier)
     HOLD(&courier->lock);
     while (channel->memory_bytes > courier->limits.memory_bytes) {
         const struct parcel *oldest = channel->memory.head->data;
-        bool behind = courier->delivery.error != NULL ||
+        bool behind = courier->delivery.error != NULL || courier_outbox(courier).error[0] != 0 ||
                       channel->backlog.end.offset - channel->backlog.read.offset >
                           courier->limits.memory_bytes;
         int64_t patience_ms = oldest->queued_ms + KEEPING_UP_MS;
@@ -276,7 +282,8 @@ static bool at_disk_limit(const struct courier *courier)
     uint64_t bytes = backlog->end.offset - backlog->read.offset;
     /* Once the disk has filled, what room there is must be left for draining. */
     bool disk_full = bytes > 0 && !store_has_reserve(courier->setting.store);
-    return disk_full || courier->spilling.error != NULL || bytes >= courier->limits.disk_bytes;
+    return disk_full || courier->spilling.error != NULL ||
+           bytes + courier_outbox(courier).disk_bytes >= courier->limits.disk_bytes;
 }
 
 bool courier_push(struct courier *courier, struct parcel *parcel)
@@ -304,6 +311,14 @@ bool courier_is_full(struct courier *courier)
     return has_sink(courier) && !courier->limits.drop_when_full && at_disk_limit(courier);
 }
 
+uint64_t courier_stored_waiting(struct store *store, uint64_t owner, struct outcomes *outcomes)
+{
+    uint64_t waiting = channel_stored_waiting(store, owner, outcomes);
+    uint64_t outbox = MIN(outbox_stored(store, owner), outcomes->delivered);
+    outcomes->delivered -= outbox;
+    return waiting + outbox;
+}
+
 struct courier_report courier_report(struct courier *courier)
 {
     HOLD(&courier->lock);
@@ -316,7 +331,17 @@ struct courier_report courier_report(struct courier *courier)
         .has_sink = has_sink(courier),
         .unpublished = courier->unpublished.length > 0,
     };
-    report.settled = courier->recovered && (!report.has_sink || report.waiting == 0);
+    struct sink_report outbox = courier_outbox(courier);
+    report.settled =
+        courier->recovered && (!report.has_sink || (report.waiting == 0 && !outbox.sending));
+    report.sending = outbox.sending;
+    /* The sink takes events a moment before they are counted. */
+    outbox.waiting = MIN(outbox.waiting, report.outcomes.delivered);
+    report.outcomes.delivered -= outbox.waiting;
+    report.waiting += outbox.waiting;
+    report.disk_bytes += outbox.disk_bytes;
+    report.failing_ms = outbox.failing_ms;
+    g_strlcpy(report.error, outbox.error, sizeof report.error);
     const struct retry *troubles[] = { &courier->spilling, &courier->publishing,
                                        &courier->delivery };
     for (size_t i = 0; i < G_N_ELEMENTS(troubles); i++) {

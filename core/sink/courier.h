@@ -45,9 +45,13 @@ struct courier_report {
     uint64_t waiting, memory_bytes, disk_bytes;
     bool has_sink;
     bool unpublished;
+    bool sending; /* see struct sink_report */
     bool settled; /* recovery is done, and the sink has taken everything */
     int64_t failing_ms;
     char error[512]; /* the present trouble, or empty */
 };
 
 struct courier_report courier_report(struct courier *courier);
+
+/* The events waiting, and the outcomes, at the last commit. Needs no courier. */
+uint64_t courier_stored_waiting(struct store *store, uint64_t owner, struct outcomes *outcomes);

@@ -21,7 +21,8 @@ enum {
 /* Whether the sink has unsynced output, so that only its own thread can make its cut. */
 static bool cuts_output(const struct courier *courier)
 {
-    return courier->opened && !courier->finished && courier->sink->ops->cut != NULL;
+    return courier->opened && courier->sink->ops->cut != NULL &&
+           (!courier->finished || courier->sink->ops->report != NULL);
 }
 
 int64_t courier_cut_deadline(const struct courier *courier)
@@ -52,13 +53,20 @@ static void fail_cut(struct courier *courier, char *error)
 static void cut_output(struct courier *courier, bool last)
 {
     char *error = NULL;
+    AUTO_LEDGER ledger = { 0 };
     courier->delivering = true;
     pthread_mutex_unlock(&courier->lock);
-    struct sink_cut *cut =
-        courier->sink->ops->cut(courier->sink, last, &courier->cut.ledger, &error);
+    struct sink_cut *cut = courier->sink->ops->cut(courier->sink, last, &ledger, &error);
     pthread_mutex_lock(&courier->lock);
     courier->delivering = false;
     courier->cut.of_sink = cut;
+    /* Events that the server refused had been counted as delivered to the outbox. */
+    struct channel *channel = &courier->channel;
+    channel->outcomes.delivered -= ledger.letters_added;
+    channel->outcomes.dead += ledger.letters_added;
+    channel->cursor_moved |= ledger.letters_added > 0;
+    channel_save_cursor(channel, &ledger);
+    ledger_move(&courier->cut.ledger, &ledger);
     if (cut == NULL)
         fail_cut(courier, error);
     pthread_cond_signal(&courier->chores);
@@ -69,7 +77,7 @@ bool courier_try_cut(struct courier *courier)
     struct channel *channel = &courier->channel;
     int64_t now = clock_steady_ms();
     bool opening = courier->sink != NULL && !courier->opened && !courier->stopping;
-    bool catching_up = courier->delivery.error == NULL &&
+    bool catching_up = courier->delivery.error == NULL && courier_outbox(courier).error[0] == 0 &&
                        (courier_can_deliver(courier) || (opening && channel_has_next(channel)));
     if (courier->stage != CUT_ASKED || now < courier->spilling.next_ms ||
         (catching_up && now < courier_cut_deadline(courier)) || !unmark(courier))

@@ -1,17 +1,13 @@
 /* The inside of a courier, shared by its threads (courier.c) and the checkpoint (courier_cut.c). */
 #pragma once
 
+#include "base/retry.h"
 #include "base/thread.h"
 #include "sink/courier.h"
 
 /* A sink's share of a checkpoint goes through these in order, and back to RESTING when committed.
  * It may do so later than the checkpoint that asked for it. */
 enum cut_stage { CUT_RESTING, CUT_ASKED, CUT_SYNCING, CUT_SYNCED, CUT_COLLECTED, CUT_FAILED };
-
-struct retry {
-    char *error; /* NULL while all is well */
-    int64_t since_ms, next_ms, delay_ms;
-};
 
 struct courier {
     pthread_mutex_t lock;
@@ -27,6 +23,7 @@ struct courier {
 
     struct sink *sink, *next_sink;
     char *place;
+    uint64_t stored_outbox; /* events in outbox rows, for while no sink reports on them */
     bool begun, recovered, opened, replacing;
     bool finished; /* the sink has made its last cut */
     bool stopping;
@@ -47,15 +44,13 @@ struct courier {
 
 /* The rest need the lock. */
 
-/* Takes `error`, and sets when to try again. */
-void retry_fail(struct retry *retry, const char *place, char *error);
-void retry_succeed(struct retry *retry, const char *place);
-
 /* Whether the sink's output may hold the only copy of some events. */
 static inline bool courier_exposed(const struct courier *courier)
 {
     return courier->channel.handed_from_memory != courier->handed_from_memory;
 }
+
+struct sink_report courier_outbox(const struct courier *courier);
 
 /* Whether the sink could be given a parcel now. */
 bool courier_can_deliver(const struct courier *courier);

@@ -6,11 +6,18 @@
  * `open`, local outputs are taken back to the committed rows, so a crash or a failed sync only
  * repeats work.
  *
+ * A sink that sends to a server does so on a thread of its own, from an outbox: `deliver` only puts
+ * events there, and `cut` saves what is still in it. It has a `report`, and the rows that hold its
+ * unsent events have keys that start with OUTBOX_KEY and values that start with how many, packed,
+ * so that they are counted as waiting even while no sink is there to send them.
+ *
  * `prepare` runs on workers. `open`, `deliver`, `cut` and `close` run on the sink's own thread;
  * `sync` and `publish` on a second one, beside them. */
 #pragma once
 
 #include "channel/channel.h"
+
+#define OUTBOX_KEY "w"
 
 struct sink_setting {
     struct store *store;
@@ -24,6 +31,9 @@ struct delivery {
     struct prepared *prepared; /* from this sink's `prepare` */
     /* A sink that fails part-way sets done[i] for the events that must not come again. */
     bool *done;
+    /* Set, with no error, by a sink that returns false only because its outbox stayed full for a
+     * tenth of a second. */
+    bool later;
     const char *place;
     struct ledger letters;
     uint64_t repaired_bytes, fields_left_out;
@@ -39,6 +49,16 @@ struct sink_cut {
     uint64_t lost; /* set by `publish`: events that were counted as delivered, and are gone */
 };
 
+struct sink_report {
+    /* Events that it has taken and the server has not, including those that it will add to the next
+     * cut's ledger as dead letters. */
+    uint64_t waiting;
+    uint64_t disk_bytes; /* what those take, towards the channel's limit */
+    bool sending;        /* it has work that needs no further event or cut to go on */
+    int64_t failing_ms;
+    char error[512]; /* the present trouble, or empty */
+};
+
 struct sink_ops {
     /* Optional. Encodes a batch; may run before `open`, and on several threads at once. */
     struct prepared *(*prepare)(struct sink *sink, const struct batch *batch);
@@ -51,6 +71,10 @@ struct sink_ops {
     bool (*sync)(struct sink_cut *cut, char **error);
     bool (*publish)(struct sink_cut *cut, char **error);
     void (*close)(struct sink *sink); /* forgets what was not committed; `open` may follow */
+
+    /* Optional, with `cut`. On any thread, between `open` and `close`; never blocks. Such a sink is
+     * cut again after its `last` cut, for as long as it is given to finish sending. */
+    void (*report)(struct sink *sink, struct sink_report *report);
 
     /* Optional: appends the file or folder that an event goes to. */
     void (*path_of)(const struct sink *sink, const struct event *event, const struct origin *origin,

@@ -136,6 +136,7 @@ local function write_object(builder, to, from, origins, depth)
     left[tostring(key)], count = item, count + 1
   end
   local members = cast(member_pointer, allocated(C.builder_alloc(builder, count * MEMBER_SIZE)))
+  ---@type any
   local member = members
 
   local origin = origins and origins[from]

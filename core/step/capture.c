@@ -70,6 +70,7 @@ bool captures_add_joined(struct captures *captures, struct arena *arena, uint32_
 struct captures captures_copy(const struct captures *captures, struct arena *arena)
 {
     struct captures copy = *captures;
+    copy.room = copy.count;
     copy.each = arena_alloc(arena, copy.count * sizeof *copy.each);
     for (uint32_t i = 0; i < copy.count; i++) {
         copy.each[i] = captures->each[i];

@@ -44,6 +44,7 @@ def test_the_extended_format_may_have_a_second_host(app, layout, host, client, l
     ("%{X-Forwarded-For}i %t %m %U%q %H", f"a, b {WHEN} GET /x?y=1 HTTP/2",
      {"forwarded_for": "a, b", "method": "GET", "path": "/x", "query": "?y=1",
       "protocol": "HTTP/2"}),
+    ('%t "%r" %s %b %U', f"{REQUEST} /cart", {**GET, "path_2": "/cart"}),
     ("%t %U%q 100%%", f"{WHEN} /x 100%", {"path": "/x"}),
     (r"%{%F %T}t.%{msec_frac}t %{%z}t\t%!200,304{User-Agent}i\t%{ms}T",
      "2024-03-05 14:07:09.000 +0100\ta b\t7", {"agent": "a b", "duration_ms": 7}),
@@ -86,6 +87,12 @@ def test_a_log_format_directive_can_be_pasted_whole(app):
          "upstream_status": "502, 404 : 200", "http_x_id": "7"},
         known,
     ]
+
+
+def test_a_log_format_may_have_any_punctuation_and_empty_quoted_numbers(app):
+    layout = '{"t":"$msec","n":"$gzip_ratio","s":$status,"ua":"$http_user_agent"}'
+    line = r'{"t":"1709644029.000","n":"","s":200,"ua":"a \"b\""}'
+    assert read(app, "nginx", layout, line) == [{**AT, "status": 200, "agent": 'a "b"'}]
 
 
 @pytest.mark.parametrize("header, message, fields", [

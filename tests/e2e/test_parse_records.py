@@ -130,7 +130,8 @@ def test_record_types_go_to_their_parsers_and_others_get_a_leading_or_arrival_ti
     app.once()
     at = {"@timestamp": "2024-03-05T14:07:09.250Z"}
     assert app.events("out/Cart") == [
-        {**at, "type": "Cart", "level": "WARN", "logger": "com.example.Cart", "message": "slow call"}
+        {**at, "type": "Cart", "level": "WARN", "logger": "com.example.Cart",
+         "message": "slow call"}
     ]
     dated, *undated = app.events("out/Other")
     assert dated == {**at, "type": "Other", "message": line}

@@ -41,6 +41,9 @@ function access.add(items, value)
   local taken = {}
   for _, item in ipairs(items) do
     taken[item.name or item.shape or ""] = true
+    if item.shape == "request" then
+      taken.method, taken.path, taken.protocol = true, true, true
+    end
   end
   local first = value.name or value.shape == "time" and taken.time and "time" or nil
   local name, number = first, 1

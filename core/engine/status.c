@@ -2,6 +2,7 @@
 #include "engine/engine_state.h"
 
 #include "state/registry.h"
+#include "script/metrics.h"
 #include "text/json.h"
 
 #include <inttypes.h>
@@ -140,7 +141,9 @@ void status_write(struct engine *engine, struct buffer *json)
     buffer_add(json, SPAN("],\"sinks\":["));
     for (guint i = 0; i < engine->outlets->len; i++)
         write_sink(json, engine->outlets->pdata[i]);
-    buffer_add(json, SPAN("]}"));
+    buffer_add(json, SPAN("],\"metrics\":"));
+    metrics_write(json);
+    buffer_add_byte(json, '}');
 }
 
 bool engine_describe_stopped(struct store *store, struct buffer *json, char **error)

@@ -20,4 +20,5 @@ struct step *replace_step_new(const struct value *options, char **error);
 struct step *remove_step_new(const struct value *options, char **error);
 struct step *rename_step_new(const struct value *options, char **error);
 struct step *lookup_step_new(const struct value *options, char **error);
+struct step *redact_step_new(const struct value *options, char **error);
 struct step *uuid_step_new(const struct value *options, char **error);

@@ -9,20 +9,14 @@ struct step *step_new(const struct value *options, char **error)
         const char *kind;
         struct step *(*make)(const struct value *options, char **error);
     } primitives[] = {
-        { "match", match_step_new },
-        { "json", json_step_new },
-        { "json_time", json_time_step_new },
-        { "time", time_step_new },
-        { "columns", columns_step_new },
-        { "set", set_step_new },
-        { "pairs", pairs_step_new },
-        { "filter", filter_step_new },
-        { "sample", sample_step_new },
-        { "replace", replace_step_new },
-        { "remove", remove_step_new },
-        { "rename", rename_step_new },
-        { "lookup", lookup_step_new },
-        { "uuid", uuid_step_new },
+        { "match", match_step_new },         { "json", json_step_new },
+        { "json_time", json_time_step_new }, { "time", time_step_new },
+        { "columns", columns_step_new },     { "set", set_step_new },
+        { "pairs", pairs_step_new },         { "filter", filter_step_new },
+        { "sample", sample_step_new },       { "replace", replace_step_new },
+        { "remove", remove_step_new },       { "rename", rename_step_new },
+        { "lookup", lookup_step_new },       { "uuid", uuid_step_new },
+        { "redact", redact_step_new },
 
     };
     for (size_t i = 0; i < G_N_ELEMENTS(primitives); i++)

@@ -68,7 +68,7 @@ local function search_files(name)
 end
 
 local PUBLIC = { "source", "sink", "format", "parse", "enrich", "transform", "layout", "step", "engine" }
-local FOR_SCRIPTS = { "testing", "event", "json", "log", "re", "state", "time" }
+local FOR_SCRIPTS = { "testing", "event", "hash", "json", "log", "metrics", "re", "state", "time" }
 
 ---@param name string
 local function report_missing(name)

@@ -3,6 +3,7 @@ return {
   dedupe = require "runnel.transform.dedupe",
   drop = require("runnel.transform.filter").drop,
   keep = require("runnel.transform.filter").keep,
+  redact = require "runnel.transform.redact",
   remove = require "runnel.transform.remove",
   rename = require "runnel.transform.rename",
   replace = require "runnel.transform.replace",

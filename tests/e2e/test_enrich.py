@@ -1,9 +1,12 @@
-"""enrich.host and enrich.customer."""
+"""runnel.enrich, but for the matching of enrich.lookup."""
 
 import json
 import socket
+import time
+import uuid
 
 import pytest
+from harness import wait_for
 
 RULES = """\
 # who runs where
@@ -52,3 +55,114 @@ def test_a_malformed_rule_is_refused_by_file_and_line(app, line):
     app.write("c.conf", f"shop: web1\n\n{line}\n")
     app.pipeline('source.stdin():pipe(enrich.customer { file = "c.conf" }):to(sink.null())')
     assert "c.conf:3: " in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+def test_the_host_name_replaces_another_unless_that_is_preserved(app):
+    steps = ":pipe(parse.json()):pipe(enrich.host { preserve = false })"
+    assert app.transform(steps, '{"host":"relay"}')[0]["host"] == socket.gethostname()
+
+
+def test_hosts_with_no_customer_show_in_the_status(app):
+    app.write("c.conf", "shop: web1\n")
+    app.write("in.log", '{"host":"web1"}\n{"host":"db"}\n{"host":"db"}\n{}\n{"host":[1]}\n')
+    app.pipeline("""source.tail { paths = "in.log" }:pipe(parse.json())
+        :pipe(enrich.customer { file = "c.conf" }):to(sink.file { path = "out" })""")
+    app.start()
+    app.wait_for_lines("out", 5)
+    [metric] = app.status()["metrics"]
+    assert (metric["name"], metric["values"]) == ("customer_unmatched", {"db": 2, "(none)": 2})
+    assert "  db  2\n" in app.cli("status").stdout
+
+
+RULE_FILES = {
+    "customer": ('customer { file = "rules", host_field = "_raw", field = "v" }', "{}: web1\n"),
+    "static_file": ('static_file { file = "rules" }', "v={}\n"),
+    "lookup": ('lookup { file = "rules", key = "_raw" }', "host,v\nweb1,{}\n"),
+}
+
+
+@pytest.mark.parametrize("kind", RULE_FILES)
+def test_a_saved_rule_file_goes_live_and_an_emptied_one_does_not(app, kind):
+    step, rules = RULE_FILES[kind]
+    app.write("rules", rules.format("old"))
+    app.write("in.log", "web1\n")
+    app.pipeline(f"""source.tail {{ paths = "in.log" }}:pipe(enrich.{step})
+        :to(sink.file {{ path = "out" }})""")
+    app.start()
+    app.wait_for_lines("out", 1)
+
+    app.write("rules", "# nothing yet\n")
+    wait_for(lambda: "has no rules" in app.status().get("reload_error", ""), "the refusal")
+    app.append("in.log", "web1\n")
+    app.wait_for_lines("out", 2)
+
+    app.write("rules", rules.format("new"))
+    wait_for(lambda: app.status()["reloads"] > 0, "the reload")
+    app.append("in.log", "web1\n")
+    app.wait_for_lines("out", 3)
+    assert [event["v"] for event in app.events("out")] == ["old", "old", "new"]
+
+
+@pytest.mark.parametrize("kind", RULE_FILES)
+def test_a_missing_rule_file_is_refused(app, kind):
+    app.pipeline(f"source.stdin():pipe(enrich.{RULE_FILES[kind][0]}):to(sink.null())")
+    assert "rules: No such file" in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+@pytest.mark.parametrize("option, kept", [("", "mine"), ("preserve = false", "ams")])
+@pytest.mark.parametrize("step", ['static_file { file = "s.conf",', "static { fields = FIELDS,"])
+def test_static_fields_are_whole_and_by_default_leave_what_is_there(app, step, option, kept):
+    app.write("s.conf", "\ufeff# site\r\ndc=ams\r\n\r\n url = /a?b=c#d \r\nempty=")
+    step = step.replace("FIELDS", '{ dc = "ams", url = "/a?b=c#d", empty = "" }')
+    events = app.transform(f":pipe(parse.json()):pipe(enrich.{step} {option} }})",
+                           '{"dc":"mine"}\n{}\n')
+    assert [(e["dc"], e["url"], e["empty"]) for e in events] == [
+        (kept, "/a?b=c#d", ""), ("ams", "/a?b=c#d", ""),
+    ]
+
+
+@pytest.mark.parametrize("line", ["no value", "=ams"])
+def test_a_malformed_static_line_is_refused_by_file_and_line(app, line):
+    app.write("s.conf", f"a=1\n\n{line}\nb=2\n")
+    app.pipeline('source.stdin():pipe(enrich.static_file { file = "s.conf" }):to(sink.null())')
+    assert "s.conf:3: " in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+def test_the_timestamp_is_the_present_and_replaces_a_value_unless_preserved(app):
+    steps = """:pipe(parse.json()):pipe(enrich.timestamp())
+        :pipe(enrich.timestamp { field = "first", preserve = true })"""
+    before = int(time.time() * 1000)
+    old, new = app.transform(steps, '{"timestamp":1,"first":1}\n{}\n')
+    assert old["first"] == 1
+    assert before <= old["timestamp"] <= new["first"] <= time.time() * 1000
+
+
+def test_ids_are_well_formed_distinct_and_preserved(app):
+    steps = """:pipe(parse.json()):pipe(function(e, emit) emit {} emit {} end)
+        :pipe(enrich.uuid()):pipe(enrich.uuid { field = "key", prefix = "k-" })"""
+    first, *events = app.transform(steps, '{"id":"mine"}\n' + "{}\n" * 500)
+    assert first["id"] == "mine" and first["key"].startswith("k-")
+    ids = {e["id"] for e in events} | {e["key"][2:] for e in events}
+    assert len(ids) == 2 * 1502
+    assert all(str(uuid.UUID(each)) == each and uuid.UUID(each).version == 4 for each in ids)
+
+
+def test_an_event_that_is_read_again_after_a_crash_gets_the_same_id(app):
+    app.write("in.log", "first\n")
+    app.pipeline("""source.tail { paths = "in.log" }:pipe(enrich.uuid()):pipe(function(e)
+          if e._raw ~= "second" then return end
+          local seen = assert(io.open("seen", "a"))
+          seen:write(e.id, "\\n")
+          seen:close()
+          while not io.open("go") do end
+        end):to(sink.file { path = "out" })""")
+    app.start()
+    app.wait_for_lines("out", 1)
+    app.wait_for_checkpoint()
+    app.append("in.log", "second\n")
+    [before] = app.wait_for_lines("seen", 1)
+    app.kill()
+    app.write("go", "")
+    app.once()
+    assert app.lines("seen") == [before, before]
+    assert app.events("out")[1]["id"] == before

@@ -6,7 +6,7 @@ local json = require "runnel.json"
 
 local COUNTS =
   { "read", "emitted", "copied", "replayed", "delivered", "waiting", "filtered", "dead", "lost", "unparsed" }
-local MOST_FILES = 20
+local MOST_FILES, MOST_LABELS = 20, 10
 
 ---Paths and errors can hold control characters.
 ---@param format string
@@ -66,6 +66,28 @@ local function show_source(source)
   end
 end
 
+---A labelled metric shows its largest numbers.
+---@param metric table
+local function show_metric(metric)
+  if not metric.label then
+    return say("%s %s  %.15g", metric.kind, metric.name, tonumber(metric.value))
+  end
+  local rows = {}
+  for label, number in pairs(metric.values) do
+    rows[#rows + 1] = { label = label, number = tonumber(number) }
+  end
+  table.sort(rows, function(a, b)
+    return a.number > b.number or a.number == b.number and a.label < b.label
+  end)
+  say("%s %s  by %s", metric.kind, metric.name, metric.label)
+  for i = 1, math.min(#rows, MOST_LABELS) do
+    say("  %s  %.15g", rows[i].label, rows[i].number)
+  end
+  if #rows > MOST_LABELS then
+    say("  and %d more; --json lists them", #rows - MOST_LABELS)
+  end
+end
+
 ---@param reply string
 return function(reply)
   local status = assert(json.decode(reply))
@@ -102,5 +124,8 @@ return function(reply)
     if sink.error then
       say("  for %d s: %s", sink.failing_ms / 1000, sink.error)
     end
+  end
+  for _, metric in ipairs(status.metrics) do
+    show_metric(metric)
   end
 end

@@ -1,8 +1,10 @@
 ---Finds an event's customer from its host, by a file of lines such as "shop: web1 web2.example.net".
+local metrics = require "runnel.metrics"
+local rules = require "runnel.enrich.rules"
 local step = require "runnel.step"
 
 local MOST_REMEMBERED, LONGEST_HOST = 10000, 255
-local NO_BREAK_SPACE = "\194\160"
+local EXAMPLE = '"shop: web1 web2.example.net"'
 
 ---@param host string
 ---@return string  in lower case, with no root dot
@@ -27,35 +29,31 @@ local function split_rule(line)
   if not customer then
     customer, hosts = line:match "^([^:]+):(.*)$"
   end
-  return customer and customer:match "^%s*(.*%S)", hosts
+  return customer and rules.trim(customer), hosts
 end
 
 ---@param path string
 ---@return table<string, string> customers  by host
 local function read_rules(path)
-  local customers, number = {}, 0
-  local function refuse(problem, ...)
-    error(("%s:%d: " .. problem .. '; a rule looks like "shop: web1 web2.example.net"'):format(path, number, ...), 0)
-  end
-  for line in (step.read_file(path):gsub("\r\n?", "\n") .. "\n"):gmatch "(.-)\n" do
-    number = number + 1
-    line = (" " .. line):gsub(NO_BREAK_SPACE, " "):gsub("%s#.*", "")
-    if line:find "%S" then
-      local customer, hosts = split_rule(line)
-      if not customer then
-        refuse "expected a customer and a colon"
-      end
-      for host in hosts:gmatch "[^%s,]+" do
-        if not host:find "^[%w_:][%w_:.%%-]*$" then
-          refuse('"%s" is not a host name or address', host)
-        end
-        host = normal(host)
-        if customers[host] and customers[host] ~= customer then
-          step.note(("%s:%d gives %s to %s, in place of %s"):format(path, number, host, customer, customers[host]))
-        end
-        customers[host] = customer
-      end
+  local customers = {}
+  for number, line in rules.lines(path) do
+    local customer, hosts = split_rule((line:gsub("%s#.*", "")))
+    if not customer then
+      rules.refuse(path, number, "expected a customer and a colon; a rule looks like %s", EXAMPLE)
     end
+    for host in hosts:gmatch "[^%s,]+" do
+      if not host:find "^[%w_:][%w_:.%%-]*$" then
+        rules.refuse(path, number, '"%s" is not a host name or address; a rule looks like %s', host, EXAMPLE)
+      end
+      host = normal(host)
+      if customers[host] and customers[host] ~= customer then
+        step.note(("%s:%d gives %s to %s, in place of %s"):format(path, number, host, customer, customers[host]))
+      end
+      customers[host] = customer
+    end
+  end
+  if next(customers) == nil then
+    rules.refuse_empty(path, "a line such as " .. EXAMPLE)
   end
   return customers
 end
@@ -86,22 +84,31 @@ return step.declare {
     local host_field, field, default = options.host_field, options.field, options.default
     local customers = read_rules(options.file)
     local by_short = index_short_names(customers)
+    local unmatched = metrics.counter { name = "customer_unmatched", label = "host" }
     local remembered, count = {}, 0
 
+    ---@return string|false
     local function look_up(host)
       if type(host) ~= "string" or #host > LONGEST_HOST then
-        return default
+        return false
       elseif count == MOST_REMEMBERED then
         remembered, count = {}, 0
       end
-      local key = normal(host:match "^%s*(.-)%s*$")
-      remembered[host], count = customers[key] or by_short[short_name(key)] or default, count + 1
+      local key = normal(rules.trim(host))
+      remembered[host], count = customers[key] or by_short[short_name(key)] or false, count + 1
       return remembered[host]
     end
 
     return function(e)
       local host = e[host_field]
-      e[field] = remembered[host] or look_up(host)
+      local customer = remembered[host]
+      if customer == nil then
+        customer = look_up(host)
+      end
+      if not customer then
+        unmatched:inc(type(host) ~= "table" and host or nil)
+      end
+      e[field] = customer or default
     end
   end,
 }

@@ -1,0 +1,48 @@
+/* A text in which parts are marked for masking. It is searched as it stands, and again with each
+ * layer of backslash escapes or percent-encoding removed; a find marks the bytes that spell it. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+
+struct spelling {
+    struct span text; /* padded */
+    /* For each byte, and for the end, its offset in the marked text. NULL if they are the same. */
+    const uint32_t *origins;
+    struct spelling *next;
+};
+
+struct marked {
+    struct spelling plain;
+    uint8_t *marks; /* one for each byte; NULL until the first */
+};
+
+/* Adds the spellings after `plain`. */
+void marked_decode(struct marked *marked, struct arena *arena);
+
+/* `part` lies in the text of `spelling`. */
+void marked_add(struct marked *marked, struct arena *arena, const struct spelling *spelling,
+                struct span part);
+
+/* Whether `part` points into the text. */
+static inline bool marked_holds(const struct marked *marked, struct span part)
+{
+    size_t start = (uintptr_t)part.ptr - (uintptr_t)marked->plain.text.ptr;
+    return start < marked->plain.text.len && part.len <= marked->plain.text.len - start;
+}
+
+/* Takes over the marks of a text that holds this one. */
+void marked_inherit(struct marked *marked, struct arena *arena, const struct marked *whole);
+
+/* Marks each occurrence of `wanted`, or each that is not part of a longer word. False if none. */
+bool marked_add_each(struct marked *marked, struct arena *arena, struct span wanted, bool as_word);
+
+/* Marks each occurrence of the first `least` bytes of `wanted`, with as much more as follows. */
+void marked_add_starts(struct marked *marked, struct arena *arena, struct span wanted,
+                       size_t least);
+
+/* Whether an occurrence of `wanted` is marked already. */
+bool marked_covers(const struct marked *marked, struct span wanted);
+
+/* Appends the text with `mask` in place of each run of marked bytes. */
+void marked_write(const struct marked *marked, struct span mask, struct buffer *out);

@@ -1,0 +1,298 @@
+/* The "redact" primitive. For each event it finds what the names and patterns select, then marks
+ * every other copy of those values, and then rebuilds whatever holds a mark. */
+#include "step/edit.h"
+#include "step/primitives.h"
+#include "step/secrets.h"
+
+#include "base/error.h"
+#include "event/options.h"
+#include "text/json.h"
+
+enum { SCRATCH_BYTES = 64 << 10 };
+
+/* The work on one batch. */
+struct redaction {
+    const struct edit *edit;
+    struct value names;
+    uint32_t name_lengths;  /* a bit for each, modulo 32 */
+    uint32_t user_patterns; /* any after these finds a value by the name written before it */
+    bool mask_unparsed;
+    struct span mask, *groups;
+    struct arena *arena;
+    struct buffer spare;
+
+    /* The rest is about one event. */
+    struct arena scratch;
+    struct secrets secrets;
+    struct marked raw, error;
+    struct marked *leaves; /* the strings and numbers of its fields, in order */
+    uint32_t leaf_count, leaf_room, next_leaf;
+    bool found;
+};
+
+static bool is_named(const struct redaction *work, const struct name *name)
+{
+    if (!(work->name_lengths >> name->len % 32 & 1))
+        return false;
+    for (const struct value *each = work->names.items; each < work->names.items + work->names.len;
+         each++)
+        if (each->len == name->len && g_ascii_strncasecmp(each->text, name->text, name->len) == 0)
+            return true;
+    return false;
+}
+
+/* A text that a pattern gives up on is masked whole. */
+static void search(struct redaction *work, struct marked *marked, uint32_t patterns)
+{
+    for (const struct spelling *each = &marked->plain; each && patterns > 0; each = each->next) {
+        struct span text = each->text, *match = work->groups;
+        enum regex_text kind = regex_classify(text.ptr, text.len);
+        for (uint32_t i = 0; i < patterns; i++) {
+            enum regex_result result;
+            for (size_t at = 0; (result = regex_search(work->edit->patterns[i], text.ptr, text.len,
+                                                       kind, at, match)) == REGEX_MATCH;
+                 at = edit_after(text, *match)) {
+                marked_add(marked, &work->scratch, each, *match);
+                secrets_add(&work->secrets, (struct secret){ *match, marked == &work->raw,
+                                                             i < work->user_patterns });
+            }
+            if (result == REGEX_GAVE_UP)
+                marked_add(marked, &work->scratch, each, text);
+        }
+    }
+    work->found |= marked->marks != NULL;
+}
+
+/* A part of the event's text has been searched with it, except as patterns see its ends. */
+static void examine(struct redaction *work, struct marked *marked, struct span text)
+{
+    *marked = (struct marked){ .plain.text = text };
+    bool is_part = marked != &work->raw && marked != &work->error && marked_holds(&work->raw, text);
+    if (!is_part || work->raw.plain.next != NULL)
+        marked_decode(marked, &work->scratch);
+    if (text.len > 0)
+        search(work, marked, is_part ? work->user_patterns : work->edit->pattern_count);
+}
+
+static bool is_leaf(const struct value *value)
+{
+    return value->kind >= VALUE_INTEGER && value->kind <= VALUE_STRING;
+}
+
+static void survey_leaf(struct redaction *work, const struct value *value, bool named)
+{
+    struct span text = edit_text_of(value, &work->spare);
+    if (text.ptr == work->spare.data)
+        text.ptr = arena_text(&work->scratch, text);
+    if (named) {
+        bool in_raw = marked_holds(&work->raw, text);
+        if (in_raw)
+            marked_add(&work->raw, &work->scratch, &work->raw.plain, text);
+        secrets_add(&work->secrets, (struct secret){ .text = text, .in_raw = in_raw });
+        return;
+    }
+    if (work->leaf_count == work->leaf_room) {
+        work->leaf_room = work->leaf_room * 2 + 32;
+        work->leaves = g_renew(struct marked, work->leaves, work->leaf_room);
+    }
+    examine(work, &work->leaves[work->leaf_count++], text);
+}
+
+static void survey(struct redaction *work, const struct value *value, bool named)
+{
+    work->found |= named;
+    if (is_leaf(value))
+        survey_leaf(work, value, named);
+    for (uint32_t i = 0; value->kind == VALUE_ARRAY && i < value->len; i++)
+        survey(work, &value->items[i], named);
+    for (uint32_t i = 0; value->kind == VALUE_OBJECT && i < value->len; i++)
+        survey(work, &value->members[i].value, named || is_named(work, &value->members[i].name));
+}
+
+static void mark_copies(struct redaction *work)
+{
+    secrets_mark(&work->secrets, &work->raw, &work->scratch, SECRETS_IN_RAW);
+    for (struct marked *leaf = work->leaves; leaf < work->leaves + work->leaf_count; leaf++) {
+        if (marked_holds(&work->raw, leaf->plain.text))
+            marked_inherit(leaf, &work->scratch, &work->raw);
+        else
+            secrets_mark(&work->secrets, leaf, &work->scratch, SECRETS_IN_FIELD);
+    }
+    if (work->error.plain.text.len > 0)
+        secrets_mark(&work->secrets, &work->error, &work->scratch, SECRETS_IN_ERROR);
+    secrets_mark(&work->secrets, &work->raw, &work->scratch, SECRETS_SHORT_IN_RAW);
+}
+
+static struct span keep_spare(struct redaction *work)
+{
+    return (struct span){ arena_text(work->arena, buffer_span(&work->spare)), work->spare.len };
+}
+
+static struct span masked(struct redaction *work, const struct marked *marked)
+{
+    if (marked->marks == NULL)
+        return marked->plain.text;
+    work->spare.len = 0;
+    marked_write(marked, work->mask, &work->spare);
+    return keep_spare(work);
+}
+
+/* Data can be a key, as in {"ann@example.org": 3}. */
+static bool rebuild_name(struct redaction *work, struct name *name)
+{
+    struct marked marked = { .plain.text = name_span(name) };
+    search(work, &marked, work->user_patterns);
+    if (marked.marks != NULL)
+        *name = name_of(masked(work, &marked));
+    return marked.marks != NULL;
+}
+
+static void *copy_of(struct redaction *work, const void *memory, size_t size)
+{
+    return memcpy(arena_alloc(work->arena, size), memory, size);
+}
+
+static bool rebuild(struct redaction *work, struct value *value);
+
+static bool rebuild_object(struct redaction *work, struct value *object)
+{
+    bool changed = false, renamed = false;
+    for (uint32_t i = 0; i < object->len; i++) {
+        struct member member = object->members[i];
+        bool named = is_named(work, &member.name);
+        if (named)
+            member.value = value_string(work->mask);
+        bool new_value = named || rebuild(work, &member.value);
+        bool new_name = work->user_patterns > 0 && rebuild_name(work, &member.name);
+        if (!new_value && !new_name)
+            continue;
+        if (!changed)
+            object->members = copy_of(work, object->members, object->len * sizeof member);
+        object->members[i] = member;
+        changed = true;
+        renamed |= new_name;
+    }
+    if (renamed)
+        object->len = members_drop_repeats(object->members, object->len);
+    return changed;
+}
+
+/* Visits the leaves in the order of `survey`. What other events may share is copied, not changed.
+ */
+static bool rebuild(struct redaction *work, struct value *value)
+{
+    if (is_leaf(value)) {
+        const struct marked *leaf = &work->leaves[work->next_leaf++];
+        if (leaf->marks != NULL)
+            *value = value_string(masked(work, leaf));
+        return leaf->marks != NULL;
+    }
+    if (value->kind == VALUE_OBJECT)
+        return rebuild_object(work, value);
+    bool changed = false;
+    for (uint32_t i = 0; value->kind == VALUE_ARRAY && i < value->len; i++) {
+        struct value item = value->items[i];
+        if (!rebuild(work, &item))
+            continue;
+        if (!changed)
+            value->items = copy_of(work, value->items, value->len * sizeof item);
+        value->items[i] = item;
+        changed = true;
+    }
+    return changed;
+}
+
+/* Text that gave the fields, but does not show one of the values, spells it in an unknown way. */
+static struct span rebuild_raw(struct redaction *work, const struct event *event,
+                               const struct value *fields)
+{
+    if (event->error != NULL && work->mask_unparsed)
+        return work->mask;
+    if (!(event->flags & EVENT_CONSUMED) || secrets_all_in_raw(&work->secrets))
+        return work->secrets.overflowed ? work->mask : masked(work, &work->raw);
+    work->spare.len = 0;
+    json_write(&work->spare, fields);
+    return keep_spare(work);
+}
+
+static void redact(struct redaction *work, struct event *event)
+{
+    struct value fields = { .members = event->fields, .len = event->count, .kind = VALUE_OBJECT };
+    bool has_text = !(event->flags & EVENT_NO_TEXT);
+    work->secrets.count = work->leaf_count = work->next_leaf = 0;
+    work->secrets.overflowed = false;
+    /* With no text to show a match, only rebuilding finds one in a name. */
+    work->found = !has_text || (event->error != NULL && work->mask_unparsed);
+    examine(work, &work->raw, has_text ? event_raw(event) : SPAN(""));
+    examine(work, &work->error, span_of(event->error ? event->error : ""));
+    survey(work, &fields, false);
+    if (!work->found)
+        return;
+
+    mark_copies(work);
+    if (rebuild(work, &fields)) {
+        event->fields = fields.members;
+        event->room = event->count = fields.len;
+    }
+    if (has_text) {
+        struct span text = rebuild_raw(work, event, &fields);
+        event->raw = text.ptr;
+        event->raw_len = (uint32_t)text.len;
+    }
+    if (event->error == NULL)
+        return;
+    const char *detail = work->mask_unparsed ? strstr(event->error, ": ") : NULL;
+    if (detail != NULL)
+        marked_add(&work->error, &work->scratch, &work->error.plain, span_of(detail + 2));
+    event->error = masked(work, &work->error).ptr;
+}
+
+static void redact_run(struct step *step, struct step_run *run)
+{
+    const struct edit *edit = (struct edit *)step;
+    struct batch *batch = run->batch;
+    struct span mask = option_span(&edit->options, "with");
+    struct redaction work = {
+        .edit = edit,
+        .names = option_list(&edit->options, "names"),
+        .user_patterns = edit->pattern_count -
+                         (edit->pattern_count > 0 && option_integer(&edit->options, "labelled")),
+        .mask_unparsed = option_integer(&edit->options, "mask_unparsed"),
+        .mask = { arena_text(&batch->arena, mask), mask.len },
+        .arena = &batch->arena,
+    };
+    for (uint32_t i = 0; i < work.names.len; i++)
+        work.name_lengths |= 1U << work.names.items[i].len % 32;
+    uint32_t most_groups = 0;
+    for (uint32_t i = 0; i < edit->pattern_count; i++)
+        most_groups = MAX(most_groups, regex_group_count(edit->patterns[i]));
+    work.groups = g_new(struct span, most_groups + 1);
+
+    /* An arena's blocks grow with what it holds; this opens one that nearly every event fits in. */
+    arena_alloc(&work.scratch, SCRATCH_BYTES);
+    arena_alloc(&work.scratch, 1);
+    const struct arena empty = work.scratch;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        redact(&work, &batch->events[i]);
+        arena_rewind(&work.scratch, &empty);
+    }
+    arena_free(&work.scratch);
+    buffer_free(&work.spare);
+    g_free(work.leaves);
+    g_free(work.groups);
+}
+
+struct step *redact_step_new(const struct value *options, char **error)
+{
+    static const struct step_ops ops = { redact_run, edit_free };
+    struct value names = option_list(options, "names");
+    for (uint32_t i = 0; i < names.len; i++) {
+        if (names.items[i].kind != VALUE_STRING) {
+            error_set(error, "a name is a string, not %s", value_kind_name(&names.items[i]));
+            return NULL;
+        }
+        if (!edit_check_name(value_span(&names.items[i]), error))
+            return NULL;
+    }
+    return edit_new(sizeof(struct edit), &ops, options, error);
+}

@@ -1,0 +1,81 @@
+local step = require "runnel.step"
+
+---Finds a value by the name written before it, so that text which no parser read is covered too.
+---Every repeat is possessive, which keeps the search linear.
+local LABELLED = [=[(?x) (?<![\w-]) (?<!</) (?i:NAMES)
+  (?: (?: ["']\s*+ (?:=>|[:=]) \s*+ | [ \t]*+ (?:=>|[:=]) [ \t]*+ )
+      (?: "\K (?:[^"\\]++|\\.)*+ | '\K (?:[^'\\]++|\\.)*+ )                        # in quotes
+    | ["']\s*+ (?:=>|:) \s*+ \K (?: (?&nested) | [^\s,}\]]++ )                     # JSON
+    | (?: [ \t]++ =>? [ \t]*+ | =>? ) \K
+      (?&nested)?+ (?: [^\s&"\\]++ | \\[^"] | &(?![\w.%-]{1,64}+=) )*+             # logfmt, a URL
+    | :[ \t]*+ \K (?: [^\r\n"\\]++ | \\[^"] )++                                    # a header
+    | > \K [^<]++                                                                  # XML
+  )
+  (?(DEFINE) (?<nested> [{\[] (?: [^"{}\[\]]++ | "(?:[^"\\]++|\\.)*+"?+ | (?&nested) )*+ [}\]]?+ ))
+]=]
+
+---A path such as "/user/token" or "user.token" would match no name, and so protect nothing.
+---@param fields string[]
+---@return string[]
+local function names_of(fields)
+  local names = {}
+  for _, field in ipairs(fields) do
+    local last = field:match "[./]([^./]+)$"
+    if field == "" then
+      error("fields must not hold an empty name", 0)
+    elseif last then
+      step.note(('transform.redact goes by names, so for "%s" it masks "%s" at any depth'):format(field, last))
+      names[#names + 1] = last
+    end
+    names[#names + 1] = field
+  end
+  return names
+end
+
+return step.declare {
+  name = "transform.redact",
+  help = "Masks values wherever the event holds them: in its fields, its text and its error.",
+  options = {
+    {
+      name = "fields",
+      type = "list",
+      of = { type = "string" },
+      default = {},
+      help = "the names whose values are masked, at any depth and in any letter case",
+    },
+    {
+      name = "pattern",
+      type = "list",
+      of = { type = "string" },
+      default = {},
+      help = "a regular expression whose matches are masked, or a list of them",
+    },
+    { name = "with", type = "string", default = "[REDACTED]", help = "the mask" },
+    {
+      name = "unparsed",
+      type = "string",
+      one_of = { "search", "mask" },
+      default = "search",
+      help = 'for an event with an error: "mask" hides all its text, where a value may have no name beside it',
+    },
+  },
+  build = function(options)
+    local names, patterns, quoted = names_of(options.fields), options.pattern, {}
+    if #names + #patterns == 0 then
+      error('say what to mask, as in fields = { "password" } or pattern = [[\\d{16}]]', 0)
+    end
+    for i, name in ipairs(names) do
+      quoted[i] = name:gsub("[%p%s]", "\\%0")
+    end
+    if #names > 0 then
+      patterns[#patterns + 1] = LABELLED:gsub("NAMES", { NAMES = table.concat(quoted, "|") })
+    end
+    return step.native("redact", {
+      names = names,
+      patterns = patterns,
+      labelled = #names > 0,
+      with = options.with,
+      mask_unparsed = options.unparsed == "mask",
+    })
+  end,
+}

@@ -153,7 +153,7 @@ describe("transform.window", function()
     local results, letters = run({ lateness = "10s" }, { 0, 69, 69, 69, 59, 70, 70, 70, 58 })
     assert.same({ [0] = 2, [60] = 6 }, counts(results))
     assert.equal(1, #letters)
-    assert.matches("12:00:58.000Z is late: its window closed at 2024%-12%-02T12:01:00", letters[1].reason)
+    assert.matches("12:00:58.000Z is late: its window, which ends at 2024%-12%-02T12:01:00", letters[1].reason)
   end)
 
   it("sends an event whose time is unknown to dead letters", function()

@@ -78,6 +78,12 @@ function common.hash(text)
   return C.script_hash_name(text, #text) * 2 ^ 20 + C.script_hash_name(text .. "+", #text + 1) % 2 ^ 20
 end
 
+---@param text string
+---@return string
+function common.digest(text)
+  return ("#%x %x"):format(common.hash(text), common.hash("#" .. text))
+end
+
 ---Text that differs for any two values, also when several are joined.
 ---@param item any
 ---@return string

@@ -22,11 +22,20 @@ function Kept.encode(item)
   return scratch:reset():encode(item):tostring()
 end
 
+Kept.decode = buffer.decode
+
+---A table of `runnel.state` that forgets nothing.
+---@param name string
+---@return runnel.StateTable
+function Kept.rows(name)
+  return state.table { name = name, max_keys = 2 ^ 40, max_size = "1TiB" }
+end
+
 ---Reads what was saved under the name. Only inside a step.
 ---@param name string
 ---@return runnel.Kept
 function Kept.open(name)
-  local rows = state.table { name = name, max_keys = 2 ^ 40, max_size = "1TiB" }
+  local rows = Kept.rows(name)
   local self = setmetatable({ rows = rows, items = {}, sizes = {}, changed = {}, count = 0, bytes = 0 }, Kept)
   for _, key in ipairs(rows:keys()) do
     local text = rows:get(key)

@@ -2,7 +2,7 @@ local Recent = require "runnel.stateful.recent"
 local common = require "runnel.stateful.common"
 local step = require "runnel.step"
 
-local PASSED_AT = 2
+local PASSED_AT = 1
 
 return step.declare {
   name = "transform.dedupe",

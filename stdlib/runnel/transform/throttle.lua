@@ -3,7 +3,7 @@ local common = require "runnel.stateful.common"
 local step = require "runnel.step"
 
 -- Two periods are counted for each key, so that events out of order around a boundary get no extra room.
-local START, PASSED, OTHER_START, OTHER_PASSED, DROPPED = 2, 3, 4, 5, 6
+local START, PASSED, OTHER_START, OTHER_PASSED, DROPPED = 1, 2, 3, 4, 5
 
 return step.declare {
   name = "transform.throttle",

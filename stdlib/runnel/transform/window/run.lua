@@ -79,7 +79,8 @@ end
 function Run:check_open(start, at, closed_by)
   local finish = start + self.options.size
   if finish <= closed_by or self.ledger.marks[start] == "closed" then
-    self:refuse(at, ("late: its window closed at %s; raise lateness or idle to wait longer"):format(time.format(finish)))
+    local why = "late: its window, which ends at %s, has closed; raise lateness or idle to wait longer"
+    self:refuse(at, why:format(time.format(finish)))
   end
 end
 

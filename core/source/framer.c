@@ -18,6 +18,8 @@ struct pass {
     uint64_t offset;    /* and its offset in the stream */
     uint64_t skipped;
     uint64_t hole_bytes;
+    bool start_unproven;
+    bool cut_line; /* the input's last line was emitted, though it may go on */
     GIConv converter;
     struct buffer decoded;
     bool invalid; /* the line that was last made readable */
@@ -75,20 +77,6 @@ static void rejoin(struct pass *pass, struct event *event)
     replace_text(pass, event, buffer_span(joined));
 }
 
-/* NULL if nothing is held. */
-static struct event *emit_held(struct pass *pass)
-{
-    if (pass->held_lines == 0)
-        return NULL;
-    struct event *event = emit(pass, pass->held);
-    if (pass->held_lines > 1 &&
-        (pass->held_returns || !span_equal(pass->framing->join, SPAN("\n"))))
-        rejoin(pass, event);
-    pass->held_lines = 0;
-    pass->held_returns = false;
-    return event;
-}
-
 ALWAYS_INLINE struct span readable(struct pass *pass, struct span line)
 {
     if (pass->encoding->name == NULL)
@@ -120,6 +108,33 @@ ALWAYS_INLINE bool ends_event(struct pass *pass, struct span line)
            memcmp(span_end(text) - terminator.len, terminator.ptr, terminator.len) == 0;
 }
 
+static void record_start(struct pass *pass, struct span lines, size_t count)
+{
+    const char *newline = encoding_find_newline(pass->encoding, lines);
+    struct span first = span_between(lines.ptr, newline ? newline : span_end(lines));
+    if (pass->encoding->unit == 1 && first.len > 0 && first.ptr[first.len - 1] == '\r')
+        first.len--;
+    framing_record_start(pass->framing, pass->batch->origin.source, starts_event(pass, first),
+                         count);
+    pass->start_unproven = !pass->framing->start_record->settled;
+}
+
+/* NULL if nothing is held. */
+static struct event *emit_held(struct pass *pass)
+{
+    if (pass->held_lines == 0)
+        return NULL;
+    if (G_UNLIKELY(pass->start_unproven))
+        record_start(pass, pass->held, pass->held_lines);
+    struct event *event = emit(pass, pass->held);
+    if (pass->held_lines > 1 &&
+        (pass->held_returns || !span_equal(pass->framing->join, SPAN("\n"))))
+        rejoin(pass, event);
+    pass->held_lines = 0;
+    pass->held_returns = false;
+    return event;
+}
+
 ALWAYS_INLINE void join_line(struct pass *pass, struct span line, bool had_return)
 {
     const struct framing *framing = pass->framing;
@@ -145,6 +160,8 @@ ALWAYS_INLINE void join_line(struct pass *pass, struct span line, bool had_retur
 
 static void join_keyed_line(struct pass *pass, struct span input)
 {
+    if (G_UNLIKELY(pass->start_unproven))
+        record_start(pass, input, 1);
     struct strand_line line = { .offset = offset_of(pass, input.ptr),
                                 .starts = starts_event(pass, input) };
     line.ends = ends_event(pass, input);
@@ -231,7 +248,8 @@ static struct span flush_rest(struct pass *pass, struct span rest, enum flush fl
     const char *error = flush == FLUSH_END ? NULL : missing_terminator(pass);
     framing_mark(batch, emit_held(pass), rest.len > 0 ? NULL : error);
     strands_flush(pass->strands, &pass->output, INT64_MAX, error);
-    if (flush != FLUSH_END && rest.len > 0 && !terminated && batch->count > before)
+    pass->cut_line = rest.len > 0 && !terminated;
+    if (flush != FLUSH_END && pass->cut_line && batch->count > before)
         framing_mark(batch, &batch->events[batch->count - 1], "unterminated line");
     return (struct span){ span_end(rest), 0 };
 }
@@ -257,6 +275,23 @@ static void keep(struct framer *framer, struct pass *pass, struct span rest)
     }
     if (kept.len > 0)
         buffer_add(&framer->carry, kept);
+}
+
+/* Marks the event that is the rest of a line, or drops it if only the newline was missing. */
+static void mark_rest(struct framer *framer, struct batch *batch)
+{
+    for (uint32_t i = 0; i < batch->count; i++) {
+        struct event *event = &batch->events[i];
+        if (event->offset != framer->rest_at)
+            continue;
+        if (event->raw_len > 0)
+            framing_mark(batch, event, "the rest of an unterminated line");
+        else
+            memmove(event, event + 1, (--batch->count - i) * sizeof *event);
+        break;
+    }
+    if (framer->offset > framer->rest_at && framer->strands.bytes == 0)
+        framer->rest_at = 0;
 }
 
 const struct encoding *framer_choose_order(struct framer *framer, const struct framing *framing,
@@ -291,6 +326,7 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
         .base = input.ptr,
         .offset = framer->offset,
         .skipped = framer->skipped,
+        .start_unproven = framing->joining == JOIN_UNTIL_START && !framing->start_record->settled,
         .strands = &framer->strands,
         .output = { framing, batch, &pass.model, clock_steady_ms() },
     };
@@ -313,6 +349,10 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
     if (flush != FLUSH_NOTHING)
         rest = flush_rest(&pass, rest, flush);
     keep(framer, &pass, rest);
+    if (framer->rest_at != 0)
+        mark_rest(framer, batch);
+    if (pass.cut_line)
+        framer->rest_at = framer->offset;
     framer->timed_out = flush == FLUSH_EVENT;
 
     if (pass.encoding->name != NULL)
@@ -348,6 +388,7 @@ void framer_pack(const struct framer *framer, struct buffer *out)
 {
     pack_number(out, framer->offset);
     pack_number(out, framer->skipped);
+    pack_number(out, framer->rest_at);
     pack_number(out, framer->big_endian);
     pack_bytes(out, buffer_span(&framer->carry));
     strands_pack(&framer->strands, out);
@@ -358,6 +399,7 @@ void framer_unpack(struct framer *framer, struct unpacker *in)
     framer_clear(framer);
     framer->offset = unpack_number(in);
     framer->skipped = unpack_number(in);
+    framer->rest_at = unpack_number(in);
     framer->big_endian = unpack_number(in) != 0;
     struct span carry = unpack_bytes(in);
     if (carry.len > 0)

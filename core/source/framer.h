@@ -14,6 +14,7 @@ struct framer {
     struct buffer carry;
     uint64_t offset;  /* of the carry in the stream */
     uint64_t skipped; /* bytes cut from the carry, which is then one line that is too long */
+    uint64_t rest_at; /* if not 0, where the rest begins of a line that was emitted without it */
     struct strands strands;
     bool big_endian;
     bool timed_out; /* FLUSH_EVENT has had its effect on this carry */

@@ -1,10 +1,11 @@
 #include "source/framing.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "event/options.h"
 #include "text/regex.h"
 
-enum { LONGEST_EVENT = 16 * 1024 * 1024 };
+enum { LONGEST_EVENT = 16 * 1024 * 1024, SUSPICIOUS_MISSES = 500 };
 
 static bool read_key(struct framing *framing, const struct value *options, char **error)
 {
@@ -34,6 +35,7 @@ static bool read_multiline(struct framing *framing, const struct value *given, c
     if (chosen != 1)
         return fail(error, "multiline takes exactly one of start, continues and terminator");
 
+    framing->start_record = g_new0(struct start_record, 1);
     framing->join = option_span(&options, "join");
     framing->event_timeout_ms = option_integer(&options, "timeout");
     framing->max_lines = (size_t)option_integer(&options, "max_lines");
@@ -77,8 +79,22 @@ void framing_free(struct framing *framing)
         regex_free(framing->pattern);
     if (framing->key != NULL)
         regex_free(framing->key);
+    g_free(framing->start_record);
     arena_free(&framing->arena);
     g_free(framing);
+}
+
+void framing_record_start(const struct framing *framing, const char *source, bool matched,
+                          size_t lines)
+{
+    struct start_record *record = framing->start_record;
+    if (matched)
+        record->settled = true;
+    else if ((record->misses += lines) >= SUSPICIOUS_MISSES &&
+             !atomic_exchange(&record->settled, true))
+        log_warning("%s: multiline.start has matched none of the first %zu lines, so they are "
+                    "joined into large events; check it against the first line of an event",
+                    source, atomic_load(&record->misses));
 }
 
 void framing_mark(struct batch *batch, struct event *event, const char *reason)

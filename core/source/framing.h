@@ -6,6 +6,12 @@
 
 enum joining { JOIN_NOTHING, JOIN_UNTIL_START, JOIN_WHILE_CONTINUED, JOIN_UNTIL_TERMINATOR };
 
+/* How multiline.start has fared in all the streams of a source. */
+struct start_record {
+    atomic_bool settled; /* it has matched, or been warned of */
+    atomic_size_t misses;
+};
+
 struct framing {
     struct encoding orders[2];
     int64_t line_timeout_ms;
@@ -15,6 +21,7 @@ struct framing {
     struct regex *key; /* or NULL; it has at most one group */
     struct span terminator, join;
     int64_t event_timeout_ms;
+    struct start_record *start_record;
     size_t max_lines;
     size_t max_bytes; /* of a line or a joined event, as they are in the input */
 
@@ -24,6 +31,10 @@ struct framing {
 /* Reads the options "encoding", "line_timeout" and "multiline". */
 struct framing *framing_new(const struct value *options, char **error);
 void framing_free(struct framing *framing);
+
+/* Counts lines that multiline.start did not match, and warns if it never has after many. */
+void framing_record_start(const struct framing *framing, const char *source, bool matched,
+                          size_t lines);
 
 #define MARK_INVALID_TEXT "invalid text was replaced; check the source's encoding option"
 #define MARK_MANY_LINES "multiline event cut at multiline.max_lines"

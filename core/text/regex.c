@@ -120,8 +120,28 @@ static bool contains(struct span text, const char *part)
     return memmem(text.ptr, text.len, part, strlen(part)) != NULL;
 }
 
+/* A Lua pattern is often a valid regular expression too, but one that matches nothing. */
+static bool refuse_lua_pattern(struct span pattern, char **error)
+{
+    static const char *const classes[][2] = {
+        { "%d", "\\d" }, { "%s", "\\s" }, { "%w", "\\w" }, { "%a", "[A-Za-z]" }
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(classes) && !contains(pattern, "\\"); i++) {
+        if (contains(pattern, classes[i][0])) {
+            error_set(error,
+                      "%.*s looks like a Lua pattern, but a regular expression is needed: write %s "
+                      "for %s, inside [[...]]; a percent sign itself is \\%%",
+                      (int)pattern.len, pattern.ptr, classes[i][1], classes[i][0]);
+            return true;
+        }
+    }
+    return false;
+}
+
 struct regex *regex_new(struct span pattern, bool anchored, char **error)
 {
+    if (refuse_lua_pattern(pattern, error))
+        return NULL;
     uint32_t flags = anchored ? PCRE2_ANCHORED : 0;
     g_autofree char *ignored = NULL;
     pcre2_code *bytes = compile(pattern, flags | PCRE2_NEVER_UTF, &ignored);

@@ -47,6 +47,30 @@ local function with_framing(own)
   return own
 end
 
+---@param pattern string
+---@return string
+local function absolute(pattern)
+  return options.check({ { name = "pattern", type = "glob" } }, { pattern = pattern }).pattern
+end
+
+---Refuses what a shell would understand, but would match nothing here.
+---@param path string an absolute pattern
+local function check_pattern(path)
+  local folder = absolute("."):sub(1, -2)
+  local written = path:sub(1, #folder) == folder and path:sub(#folder + 1) or path
+  local advice
+  if path:sub(-1) == "/" then
+    advice = 'paths must name files, but "%s" is a folder; add * to read the files in it'
+  elseif written:find("^~[^/]*/") then
+    advice = 'paths does not expand the ~ in "%s"; write the folder out, or use os.getenv("HOME")'
+  elseif written:gsub("\\.", ""):find("{[^{}]*,[^{}]*}") then
+    advice = 'paths does not expand the braces in "%s"; give a list of patterns, or write \\{ for a plain brace'
+  end
+  if advice then
+    error(advice:format(written), 0)
+  end
+end
+
 ---One entry for each pattern, with the source's fields and, over them, its group's.
 ---@param paths (string|{ paths: string[], fields?: table })[]
 ---@param shared? table
@@ -62,9 +86,7 @@ local function flatten(paths, shared)
       end
     end
     for _, path in ipairs(group.paths) do
-      if path:sub(-1) == "/" then
-        error(('paths must name files, but "%s" is a folder; add * to read the files in it'):format(path), 0)
-      end
+      check_pattern(path)
       patterns[#patterns + 1] = { path = path, fields = merged }
     end
   end
@@ -113,7 +135,7 @@ source.tail = component.source {
     given.paths, given.fields = nil, nil
     for i, pattern in ipairs(given.exclude or {}) do
       if pattern:find("/", 1, true) then
-        given.exclude[i] = options.check({ { name = "exclude", type = "glob" } }, { exclude = pattern }).exclude
+        given.exclude[i] = absolute(pattern)
       end
     end
     return given

@@ -1,3 +1,6 @@
+import subprocess
+from pathlib import Path
+
 import pytest
 from harness import App
 
@@ -10,3 +13,18 @@ def app(tmp_path):
         if application.process.poll() is None:
             application.kill()
         assert "Sanitizer" not in application.log() and "runtime error" not in application.log()
+
+
+@pytest.fixture(scope="session")
+def faults_library(tmp_path_factory):
+    library = tmp_path_factory.mktemp("faults") / "faults.so"
+    source = Path(__file__).with_name("faults.c")
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
+    return library
+
+
+@pytest.fixture
+def faulty(app, faults_library):
+    options = app.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    app.env.update(LD_PRELOAD=str(faults_library), FAULTS=str(app.folder), ASAN_OPTIONS=options)
+    return app

@@ -1,6 +1,7 @@
 /* Preloaded into runnel to make its syncs go wrong on request. While $FAULTS/fail exists, syncing a
  * growing file with "flaky" in its path loses its last byte and fails, as a bad disk would. While
- * $FAULTS/hang exists, it waits. */
+ * $FAULTS/hang exists, it waits. While $FAULTS/hang_reads exists, so does reading such a file,
+ * which creates $FAULTS/read_hangs. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -37,4 +38,18 @@ int fdatasync(int fd)
     if (ftruncate(fd, lseek(fd, 0, SEEK_END) - 1) == 0)
         errno = EIO;
     return -1;
+}
+
+ssize_t pread(int fd, void *into, size_t size, off_t offset)
+{
+    ssize_t (*real)(int, void *, size_t, off_t) =
+        (ssize_t(*)(int, void *, size_t, off_t))dlsym(RTLD_NEXT, "pread");
+    if (requested("hang_reads") && is_flaky(fd)) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/read_hangs", getenv("FAULTS"));
+        close(creat(path, 0644));
+        while (requested("hang_reads"))
+            usleep(10000);
+    }
+    return real(fd, into, size, offset);
 }

@@ -35,6 +35,21 @@ def test_a_line_that_is_never_finished_is_emitted_with_a_mark(app):
     assert errors(app) == [None, "unterminated line"]
 
 
+@pytest.mark.parametrize("rule", ["", 'start = "^E"', 'start = "^E", key = "^E"'])
+@pytest.mark.parametrize("rest", ["bc", ""])
+def test_the_rest_of_a_line_that_was_emitted_is_marked_unless_it_is_only_the_newline(app, rule, rest):
+    multiline = f', multiline = {{ {rule}, timeout = "100ms" }}' if rule else ""
+    tail(app, 'paths = "in/app.log", line_timeout = "200ms"' + multiline)
+    app.write("in/app.log", "E user=a")
+    app.start()
+    app.wait_for_lines("out", 1)
+    with stopped(app):
+        app.append("in/app.log", rest + "\nE next\n")
+    late = [rest] if rest else []
+    expect(app, ["E user=a", *late, "E next"])
+    assert errors(app)[1:] == ["the rest of an unterminated line"] * len(late) + [None]
+
+
 @pytest.mark.parametrize("fate", ["rename", "delete", "truncate"])
 def test_the_half_line_of_a_finished_file_is_emitted_with_a_mark(app, fate):
     tail(app, 'paths = "in/app.log", line_timeout = "1h"')

@@ -106,3 +106,10 @@ def test_an_endless_event_is_cut_at_a_cap_and_marked(app, rule, width, count, si
     events = app.events("out")
     assert [event["message"].count("\n") + 1 for event in events] == sizes
     assert all("cut at" in event["_error"] for event in events[:-1])
+
+
+@pytest.mark.parametrize("first, warnings", [("E first", 0), ("stray", 1)])
+def test_a_start_that_never_matches_is_pointed_out(app, first, warnings):
+    join(app, 'start = "^E", max_lines = 600')
+    app.write("in/app.log", text([first] + ["line"] * 2000))
+    assert app.once().stderr.count("multiline.start has matched none") == warnings

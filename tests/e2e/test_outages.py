@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness import wait_for
@@ -150,21 +149,6 @@ def test_a_blocked_named_pipe_stalls_no_other_sink(app):
     app.stop()
     assert os.read(reader, 101).decode() == text_of(numbered(0, 1))
     os.close(reader)
-
-
-@pytest.fixture(scope="session")
-def faults_library(tmp_path_factory):
-    library = tmp_path_factory.mktemp("faults") / "faults.so"
-    source = Path(__file__).with_name("faults.c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    return library
-
-
-@pytest.fixture
-def faulty(app, faults_library):
-    options = app.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    app.env.update(LD_PRELOAD=str(faults_library), FAULTS=str(app.folder), ASAN_OPTIONS=options)
-    return app
 
 
 FLAKY = """local all = %s

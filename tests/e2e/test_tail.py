@@ -39,9 +39,24 @@ def test_a_pattern_that_matches_nothing_is_pointed_out(app):
     assert f"no file matches {app / 'in'}/*.lgo" in app.once().stderr
 
 
+def test_a_folder_given_as_a_path_is_pointed_out(app):
+    tail(app, 'paths = "in"')
+    assert "is a folder; add /*" in app.once().stderr
+
+
+def test_escaped_braces_and_percent_signs_are_plain(app):
+    tail(app, r"paths = [[in/\{a,b}]], multiline = { start = [[^\%d]] }")
+    app.write("in/{a,b}", "%d one\nmore\n%d two\n")
+    app.once()
+    assert messages(app) == ["%d one\nmore", "%d two"]
+
+
 @pytest.mark.parametrize("options, advice", [
     ("", "paths is required"),
     ('paths = "in/"', "add *"),
+    ('paths = "~/app.log"', "does not expand the ~"),
+    ('paths = "in/{a,b}.log"', "give a list of patterns"),
+    ('paths = "a", multiline = { start = "^%d%d%-" }', r"write \d for %d"),
     ('paths = "a", from = "beginning"', "from cannot be"),
     ('paths = "a", encoding = "UTF-9"', "iconv --list"),
     ('paths = "a", multiline = { start = "(" }', "multiline.start"),

@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import time
 
 import pytest
 from harness import wait_for
@@ -94,7 +95,7 @@ def test_dated_rotations_are_found_after_a_stop(app, name):
     with stopped(app):
         for day in (1, 2):
             app.append("in/app.log", f"day {day}\n")
-            os.utime(app / "in/app.log", (2e9 + day, 2e9 + day))
+            os.utime(app / "in/app.log", (time.time() + day, time.time() + day))
             (app / "in/app.log").rename(app / "in" / name.format(day))
         app.write("in/app.log", "today\n")
     expect(app, ["one", "day 1", "day 2", "today"])

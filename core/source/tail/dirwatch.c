@@ -142,8 +142,7 @@ static gboolean has_changed(void *path, void *value, void *unused G_GNUC_UNUSED)
            !file_id_equal(facts.id, directory->facts.id);
 }
 
-struct dirwatch_news dirwatch_collect(struct dirwatch *watch,
-                                      void (*written)(void *context, const char *path),
+struct dirwatch_news dirwatch_collect(struct dirwatch *watch, dirwatch_listener *changed,
                                       void *context)
 {
     struct dirwatch_news news = { 0 };
@@ -157,9 +156,10 @@ struct dirwatch_news dirwatch_collect(struct dirwatch *watch,
             at += sizeof *event + event->len;
             news.names_changed |= (event->mask & (NAME_EVENTS | IN_Q_OVERFLOW)) != 0;
             const struct shared_watch *shared = watch_of(watch, event->wd);
-            if (event->mask & IN_MODIFY && event->len > 0 && shared && shared->resolved) {
+            if (event->mask & (IN_MODIFY | IN_MOVED_TO) && event->len > 0 && shared &&
+                shared->resolved) {
                 g_autofree char *path = g_build_filename(shared->resolved, event->name, NULL);
-                written(context, path);
+                changed(context, path, (event->mask & IN_MOVED_TO) != 0);
             }
         }
     }

@@ -22,7 +22,8 @@ struct dirwatch_news {
     bool names_changed; /* or may have, because notifications were lost */
 };
 
-/* Calls `written` with the resolved path of each file that is known to have been written to. */
-struct dirwatch_news dirwatch_collect(struct dirwatch *watch,
-                                      void (*written)(void *context, const char *path),
+/* Is told the resolved path of a file that was written to, or `overlaid` by a rename onto it. */
+typedef void dirwatch_listener(void *context, const char *path, bool overlaid);
+
+struct dirwatch_news dirwatch_collect(struct dirwatch *watch, dirwatch_listener *changed,
                                       void *context);

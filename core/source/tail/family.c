@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "source/tail/rotation.h"
 #include "source/tail/tail.h"
 
@@ -58,6 +59,11 @@ void family_disturb(struct family *family)
     family->disturbed = true;
     family->wait_for_scan = lane->scans + 1;
     lane->scan_wanted = true;
+}
+
+void family_turn_over(struct family *family, int64_t written_ns)
+{
+    family->turned_ns = MAX(clock_wall_ns(), written_ns); /* a file server's clock may be ahead */
 }
 
 bool family_learn_name(struct family *family, const char *location)

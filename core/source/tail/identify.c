@@ -1,10 +1,13 @@
 /* Decides what a file is that no track has claimed: the content of a track that lost its file, a
  * copy of a file that is being read, or something new. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "source/tail/aside.h"
+#include "source/tail/rotation.h"
 #include "source/tail/sighting.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 enum {
@@ -13,10 +16,9 @@ enum {
     LAST_LINE_BYTES = 64 * 1024,
 };
 
-/* A small file can equal the start of another by chance, so it passes for a copy only this long. */
-#define SMALL_COPY_NS (10 * NS_PER_SECOND)
-/* Some tools keep a modification time only to the second or two. */
-#define TIME_SLACK_NS (2 * NS_PER_SECOND)
+/* A file that is small, or may be a log of its own, can equal the start of another by chance. It
+ * passes for a copy only this long. */
+#define DOUBTFUL_COPY_NS (10 * NS_PER_SECOND)
 
 struct probe {
     struct tail_lane *lane;
@@ -65,7 +67,19 @@ static bool may_be_new(const struct sighting *sighting)
             sighting->facts.modified_ns > sighting->family->horizon_ns);
 }
 
-/* Whether name and time allow that the sighted file holds the track's content. */
+static bool is_named_as_rotation(const struct sighting *sighting, const struct track *track)
+{
+    return sighting->kin == track->family ||
+           (sighting->family == track->family && sighting->standing != SIGHTED_AT_PATH);
+}
+
+static bool is_remounted(const struct sighting *sighting, const struct track *track)
+{
+    return sighting->facts.id.inode == track->id.inode &&
+           sighting->facts.id.born_ns == track->id.born_ns;
+}
+
+/* Whether place and time allow that the sighted file holds the track's content. */
 static bool may_hold(const struct sighting *sighting, const struct track *track)
 {
     bool recent = sighting->facts.modified_ns >= track->written_ns - TIME_SLACK_NS;
@@ -74,17 +88,26 @@ static bool may_hold(const struct sighting *sighting, const struct track *track)
         return false;
     bool convincing = track->print.offset >= CONVINCING_BYTES;
     if (track->family != sighting->family)
-        return convincing && (track_is_sought(track) || g_str_has_suffix(sighting->path, ".gz"));
-    bool remounted = sighting->facts.id.inode == track->id.inode &&
-                     sighting->facts.id.born_ns == track->id.born_ns;
-    return convincing || remounted || sighting->standing != SIGHTED_AT_PATH;
+        return (convincing || sighting->kin == track->family ||
+                sighting_keeps_time_of(sighting, track)) &&
+               (track_is_sought(track) || g_str_has_suffix(sighting->path, ".gz"));
+    return convincing || is_remounted(sighting, track) || sighting->standing != SIGHTED_AT_PATH ||
+           (track->overlaid && sighting->facts.size > track->size);
+}
+
+/* Like content is not enough, because two runs of one job can write the same lines. */
+static bool is_related(const struct sighting *sighting, const struct track *track)
+{
+    return sighting->family == track->family || sighting_keeps_time_of(sighting, track) ||
+           is_remounted(sighting, track) ||
+           rotation_is_named_for(sighting->path, track->family->path) ||
+           rotation_is_named_for(sighting->path, track->location);
 }
 
 /* A copy ends before the offset when lines were written, and read, between copy and truncation. */
 static bool may_be_short_copy(const struct probe *probe, const struct track *track)
 {
-    const struct sighting *sighting = probe->sighting;
-    return sighting->family == track->family && sighting->standing != SIGHTED_AT_PATH &&
+    return is_named_as_rotation(probe->sighting, track) &&
            !file_id_equal(probe->facts.id, track->former_id) &&
            ((track->truncated && track->whereabouts == TRACK_MISSING) ||
             probe->facts.modified_ns <= track->written_ns);
@@ -92,10 +115,18 @@ static bool may_be_short_copy(const struct probe *probe, const struct track *tra
 
 static void adopt(struct track *track, struct probe *probe, bool finished)
 {
-    probe->sighting->settled = true;
+    struct sighting *sighting = probe->sighting;
+    bool same_file = is_remounted(sighting, track);
+    sighting->settled = true;
     if (!claims_take(probe->lane->tail, track, probe->facts.id))
         return;
-    track->sealed |= track->truncated && probe->sighting->standing != SIGHTED_AT_PATH;
+    if (!same_file)
+        log_info("%s: %s begins with what was read from %s, so reading goes on at byte %" PRIu64,
+                 probe->lane->tail->source.name, sighting->path, track->location,
+                 track->print.offset);
+    track->sealed |= track->truncated &&
+                     (sighting->standing != SIGHTED_AT_PATH || sighting->kin == track->family);
+    track->overlaid = track->presumed = false;
     track->finished = finished;
     track->truncated = track->restored = track->ended = track->nul_tail = false;
     track->data_at = 0;
@@ -123,7 +154,8 @@ static void adopt_short_copy(struct track *track, struct probe *probe)
 
 static void offer(struct probe *probe, struct track *track, enum likeness wanted)
 {
-    if (probe->head.len == 0 || !samples_agree(&probe->head, &track->print.head))
+    if (probe->head.len == 0 || !samples_agree(&probe->head, &track->print.head) ||
+        !is_related(probe->sighting, track))
         return;
     bool read_whole = track->print.offset >= TRUST_TRAILER_BYTES &&
                       content_declares_length(&probe->content, track->print.offset);
@@ -131,7 +163,8 @@ static void offer(struct probe *probe, struct track *track, enum likeness wanted
         read_whole ? LIKE_SAME : fingerprint_compare(&track->print, &probe->content, &probe->head);
     /* An open file may still be written to, and is the surer way to what is unread. */
     bool still_open = track->whereabouts == TRACK_ADRIFT &&
-                      (track_lag(track) > 0 || probe->sighting->standing != SIGHTED_AT_PATH);
+                      (track_lag(track) > 0 || probe->sighting->standing != SIGHTED_AT_PATH ||
+                       probe->sighting->kin == track->family);
     if (likeness == LIKE_UNDECIDED || (likeness == LIKE_SAME && still_open))
         set_aside(probe, (struct aside){ .reason = "it may be a copy of a file being read" });
     else if (likeness == LIKE_SAME)
@@ -146,7 +179,7 @@ static void offer_to_all(struct tail_lane *lane, struct sighting *sighting,
 {
     AUTO_PROBE probe = { .lane = lane, .sighting = sighting, .content.fd = -1 };
     const GPtrArray *lists[] = { sighting->family->tracks, homeless };
-    for (size_t list = 0; list < (wanted == LIKE_SAME ? 2 : 1); list++) {
+    for (size_t list = 0; list < (wanted == LIKE_SAME || sighting->kin ? 2 : 1); list++) {
         for (unsigned i = 0; i < lists[list]->len && !sighting->settled; i++) {
             struct track *track = lists[list]->pdata[i];
             if ((list == 0 || track->family != sighting->family) && may_hold(sighting, track) &&
@@ -176,12 +209,13 @@ static bool hold_if_copy(struct probe *probe, struct track *original)
     track_keep_budget(original);
 
     struct aside aside = { .reason = "it is a copy of a file that is read under another name" };
-    if (copied >= CONVINCING_BYTES || (copied > 0 && is_archive_of(probe, original))) {
+    bool convincing = copied >= CONVINCING_BYTES && original->family == probe->sighting->family;
+    if (convincing || (copied > 0 && is_archive_of(probe, original))) {
         aside.facts = probe->facts;
         aside.original = (struct file_facts){ .id = original->id,
                                               .size = original->size,
                                               .modified_ns = original->written_ns };
-    } else if (copied == 0 || probe->facts.modified_ns < clock_wall_ns() - SMALL_COPY_NS ||
+    } else if (copied == 0 || probe->facts.modified_ns < clock_wall_ns() - DOUBTFUL_COPY_NS ||
                (probe->lane->tail->once && original->print.offset == 0)) {
         return false;
     }
@@ -189,11 +223,10 @@ static bool hold_if_copy(struct probe *probe, struct track *original)
     return true;
 }
 
-/* Whether a rotation holds something that none of its family's tracks does. Rotation may be going
+/* Whether a rotation holds something that none of a family's tracks does. Rotation may be going
  * on meanwhile, so the answer counts only if the tracks are afterwards what they were before. */
-static bool is_new_rotation(struct probe *probe)
+static bool is_new_to(struct probe *probe, struct family *family)
 {
-    struct family *family = probe->sighting->family;
     struct file_facts facts;
     struct track *track;
     if (fs_facts(family->path, &facts) && S_ISREG(facts.mode) &&
@@ -255,6 +288,7 @@ static void begin_track(struct probe *probe)
     fingerprint_set_head(&track->print, &probe->head);
     track_attach(track, &probe->content);
     track_place(track, probe->sighting);
+    track->presumed = probe->sighting->standing == SIGHTED_ROTATION;
     if (lane->tail->from_end && lane->tail->first_run && lane->scans == 0)
         skip_to_end(track);
     track_announce(track);
@@ -262,12 +296,26 @@ static void begin_track(struct probe *probe)
     track_keep_budget(track);
 }
 
+static bool deserves_track(struct probe *probe)
+{
+    struct sighting *sighting = probe->sighting;
+    bool at_path = sighting->standing == SIGHTED_AT_PATH;
+    if (at_path && sighting->kin == NULL)
+        return true;
+    return probe->head.len > 0 && (sighting->kin == NULL || is_new_to(probe, sighting->kin)) &&
+           (at_path || is_new_to(probe, sighting->family)) &&
+           (sighting->standing != SIGHTED_ROTATION ||
+            !sibling_skip_unless_rotated_into(sighting, probe->content.gzip));
+}
+
 static void consider_as_new(struct tail_lane *lane, struct sighting *sighting)
 {
     AUTO_PROBE probe = { .lane = lane, .sighting = sighting, .content.fd = -1 };
     struct track *track;
     if (sighting->settled || !may_be_new(sighting) ||
-        claims_find(lane, sighting->facts.id, &track) || !probe_open(&probe))
+        claims_find(lane, sighting->facts.id, &track) ||
+        (sighting->standing == SIGHTED_ROTATION && sibling_skip_if_foreign(sighting)) ||
+        !probe_open(&probe))
         return;
     const char *objection = content_objection(sample_span(&probe.head));
     if (objection == NULL)
@@ -275,8 +323,7 @@ static void consider_as_new(struct tail_lane *lane, struct sighting *sighting)
     if (objection != NULL)
         set_aside(&probe,
                   (struct aside){ .reason = objection, .is_fault = true, .facts = probe.facts });
-    else if (sighting->standing == SIGHTED_AT_PATH ||
-             (probe.head.len > 0 && is_new_rotation(&probe)))
+    else if (deserves_track(&probe))
         begin_track(&probe);
 }
 
@@ -296,7 +343,8 @@ static int originals_first(const void *first, const void *second)
     const struct sighting *b = *(struct sighting *const *)second;
     int rotated = (a->standing != SIGHTED_AT_PATH) - (b->standing != SIGHTED_AT_PATH);
     int packed = g_str_has_suffix(a->path, ".gz") - g_str_has_suffix(b->path, ".gz");
-    return rotated ? rotated : packed ? packed : strverscmp(a->path, b->path);
+    int akin = (a->kin != NULL) - (b->kin != NULL);
+    return rotated ? rotated : akin ? akin : packed ? packed : strverscmp(a->path, b->path);
 }
 
 static void collect_homeless(void *path G_GNUC_UNUSED, void *value, void *homeless)
@@ -305,7 +353,7 @@ static void collect_homeless(void *path G_GNUC_UNUSED, void *value, void *homele
     family->disturbed = false;
     for (unsigned i = 0; i < family->tracks->len; i++) {
         struct track *track = family->tracks->pdata[i];
-        if (track->whereabouts > TRACK_ROTATED && track->print.offset >= CONVINCING_BYTES)
+        if (track->whereabouts > TRACK_ROTATED)
             g_ptr_array_add(homeless, track);
     }
 }
@@ -317,6 +365,8 @@ void tail_identify(struct tail_lane *lane, GPtrArray *strangers)
     g_autoptr(GPtrArray) homeless = g_ptr_array_new();
     g_hash_table_foreach(lane->families, collect_homeless, homeless);
     g_ptr_array_sort(strangers, oldest_first);
+    for (unsigned i = 0; i < strangers->len; i++)
+        sibling_judge_closed_archive(strangers->pdata[i]);
     for (unsigned i = 0; i < strangers->len; i++)
         offer_to_all(lane, strangers->pdata[i], homeless, LIKE_SAME);
     for (unsigned i = 0; i < strangers->len; i++)

@@ -29,11 +29,13 @@ bool tail_commit_births(struct tail_lane *lane)
     return false;
 }
 
-static void note_written(void *context, const char *path)
+static void note_changed(void *context, const char *path, bool overlaid)
 {
     struct tail_lane *lane = context;
     struct track *track = g_hash_table_lookup(lane->locations, path);
-    if (track != NULL)
+    if (track != NULL && overlaid)
+        track->overlaid = true;
+    else if (track != NULL)
         track_wake(track);
 }
 
@@ -41,7 +43,7 @@ static void collect_news(struct tail_lane *lane, int64_t now_ms)
 {
     if (lane->watch == NULL || now_ms - lane->collected_ms < NAP_MS)
         return;
-    struct dirwatch_news news = dirwatch_collect(lane->watch, note_written, lane);
+    struct dirwatch_news news = dirwatch_collect(lane->watch, note_changed, lane);
     lane->collected_ms = now_ms;
     lane->scan_wanted |= news.names_changed;
     if (news.any)

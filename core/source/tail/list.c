@@ -64,6 +64,17 @@ static void on_file(void *context, const char *path, const struct file_facts *fa
     g_array_append_val(listing->matches, ((struct match){ copy, *facts, listing->pattern }));
 }
 
+static void report_no_match(const struct tail *tail, char **pattern)
+{
+    g_autofree char *text = g_strjoinv("/", pattern), *fixed = wildcard_fixed_part(pattern);
+    if (wildcard_is_plain(pattern) && g_file_test(fixed, G_FILE_TEST_IS_DIR))
+        log_warning("%s: paths must name files, but %s is a folder; add /* to read the files in it",
+                    tail->source.name, fixed);
+    else
+        log_printf(tail->once ? LOG_WARNING : LOG_INFO, G_STRLOC, "%s: no file matches /%s%s",
+                   tail->source.name, text, tail->once ? "" : " yet");
+}
+
 static void walk_patterns(struct listing *listing)
 {
     const struct tail *tail = listing->lane->tail;
@@ -74,11 +85,8 @@ static void walk_patterns(struct listing *listing)
             continue;
         unsigned before = listing->matches->len;
         wildcard_walk(listing->pattern->components, &visitor);
-        if (listing->lane->scans == 0 && listing->matches->len == before) {
-            g_autofree char *text = g_strjoinv("/", listing->pattern->components);
-            log_printf(tail->once ? LOG_WARNING : LOG_INFO, G_STRLOC, "%s: no file matches /%s%s",
-                       tail->source.name, text, tail->once ? "" : " yet");
-        }
+        if (listing->lane->scans == 0 && listing->matches->len == before)
+            report_no_match(tail, listing->pattern->components);
     }
 }
 
@@ -97,10 +105,15 @@ static void index_family(struct listing *listing, struct family *family)
     }
 }
 
+static void *family_of_log(void *logs, const char *log)
+{
+    return g_hash_table_lookup(logs, log);
+}
+
 /* The family that `path` is named as a rotation of, or NULL. */
 static struct family *family_by_name(const struct listing *listing, const char *path)
 {
-    struct family *family = rotation_find_log(listing->logs, path);
+    struct family *family = rotation_find_log(path, family_of_log, listing->logs);
     if (family != NULL || g_hash_table_size(listing->shapes) == 0)
         return family;
     g_autofree char *shape = rotation_shape(path), *key = beside(path, shape);
@@ -118,7 +131,8 @@ static void add_sighting(struct listing *listing, const struct sighting *sightin
 static void add_match(struct listing *listing, const struct match *match)
 {
     struct sighting sighting = { .path = match->path, .facts = match->facts };
-    struct family *family = family_by_name(listing, match->path);
+    bool named = tail_names(listing->lane->tail, match->path);
+    struct family *family = named ? NULL : family_by_name(listing, match->path);
     if (family != NULL && strcmp(family->path, match->path) != 0) {
         sighting.standing = SIGHTED_MATCHED;
     } else {
@@ -132,6 +146,13 @@ static void add_match(struct listing *listing, const struct match *match)
     }
     sighting.family = family;
     add_sighting(listing, &sighting);
+}
+
+static void find_kin(const struct listing *listing, struct sighting *sighting)
+{
+    struct family *kin = rotation_find_kin(sighting->path, family_of_log, listing->logs);
+    if (kin != sighting->family && !tail_names(listing->lane->tail, sighting->path))
+        sighting->kin = kin;
 }
 
 static void note_directory(struct listing *listing, const char *file, struct family *seeker)
@@ -160,6 +181,8 @@ static void note_directories(void *path G_GNUC_UNUSED, void *value, void *listin
 static void add_neighbour(struct listing *listing, const char *path, const GPtrArray *seekers)
 {
     struct sighting sighting = { .family = family_by_name(listing, path), .resolved = true };
+    if (sighting.family == NULL)
+        sighting.family = rotation_find_kin(path, family_of_log, listing->logs);
     bool rotation = sighting.family != NULL && !tail_excludes(listing->lane->tail, path);
     sighting.standing = rotation ? SIGHTED_ROTATION : SIGHTED_BYSTANDER;
     for (unsigned i = 0; i < seekers->len && sighting.family == NULL; i++)
@@ -223,6 +246,8 @@ GArray *tail_list_files(struct tail_lane *lane, struct arena *arena)
 
     g_hash_table_foreach(lane->families, note_directories, &listing);
     g_hash_table_foreach(directories, list_neighbours, &listing);
+    for (unsigned i = 0; i < listing.sightings->len; i++)
+        find_kin(&listing, &g_array_index(listing.sightings, struct sighting, i));
     if (lane->watch != NULL)
         dirwatch_sweep(lane->watch);
     return listing.sightings;

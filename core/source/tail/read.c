@@ -7,11 +7,19 @@
 #include <inttypes.h>
 
 enum {
-    AWAKE_MS = 2000,  /* how long a track is polled after it was last written */
-    RETIRE_MS = 5000, /* how long a writer may go on with a file that was rotated or deleted */
+    AWAKE_MS = 2000, /* how long a track is polled after it was last written */
     SOONEST_LOOK_MS = 10,
     LATEST_LOOK_MS = 1000,
 };
+
+/* Those of the pattern that matches the path in its events. */
+static struct value fields_of(const struct track *track)
+{
+    const struct tail_pattern *own = strcmp(track->path, track->family->path) != 0
+                                         ? tail_pattern_for(track->lane->tail, track->path)
+                                         : NULL;
+    return (own ? own : track->family->pattern)->fields;
+}
 
 static char *begin_reading(struct track *track, size_t size)
 {
@@ -21,7 +29,7 @@ static char *begin_reading(struct track *track, size_t size)
         .file = track->path,
         .generation = track->generation,
         .written_ns = track->written_ns,
-        .fields = track->family->pattern->fields,
+        .fields = fields_of(track),
     };
     batch_clear(&reading->batch);
     *reading = (struct reading){ .track = track, .batch = batch_new(&origin) };
@@ -46,6 +54,15 @@ static void finish(struct track *track)
         track_post(track);
 }
 
+/* A restart goes back to the last commit, and could not open a deleted file again. The second save
+ * after a take shows that the first was committed. */
+static bool must_stay_open(const struct track *track)
+{
+    const struct tail *tail = track->lane->tail;
+    return track->whereabouts == TRACK_ADRIFT && track->heard && !tail->once &&
+           tail->saves < track->saves_at_take + 2;
+}
+
 /* There is nothing to read: hands over what has waited long enough, or lets the track be. */
 static bool fetch_at_end(struct track *track, int64_t now_ms)
 {
@@ -62,7 +79,8 @@ static bool fetch_at_end(struct track *track, int64_t now_ms)
         track->ended = tail->once;
         if (flush != FLUSH_NOTHING)
             return fetch_flush(track, flush);
-    } else if (final || tail->once || (current && quiet_ms >= AWAKE_MS)) {
+    } else if ((final && !must_stay_open(track)) || tail->once ||
+               (current && quiet_ms >= AWAKE_MS)) {
         track->ended = tail->once;
         if (final && !track->finished)
             finish(track);
@@ -261,6 +279,7 @@ struct batch *tail_take(struct lane *base)
         tail->hole_bytes += hole_bytes;
     }
     tail->source.bytes_read += reading.len + reading.hole;
+    track->saves_at_take = tail->saves;
     track->heard |= reading.batch->count > 0;
     track_post(track);
     if (reading.batch->count == 0)

@@ -2,10 +2,16 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "source/tail/tail.h"
-#include "source/tail/wildcard.h"
 
-enum { ROW_VERSION = 1 };
-enum { IS_GZIP = 1, IS_TRUNCATED = 2, IS_SEALED = 4, IS_FINISHED = 8, IS_RESTED = 16 };
+enum { ROW_VERSION = 2 };
+enum {
+    IS_GZIP = 1,
+    IS_TRUNCATED = 2,
+    IS_SEALED = 4,
+    IS_FINISHED = 8,
+    IS_RESTED = 16,
+    IS_PRESUMED = 32,
+};
 
 #define FIRST_RUN_KEY SPAN("begun")
 /* How long a position outlives the pattern that matched its file. */
@@ -36,6 +42,8 @@ void track_pack(const struct track *track, struct buffer *row)
     pack_bytes(row, span_of(family->resolved));
     pack_bytes(row, span_of(family->shape ? family->shape : ""));
     pack_signed(row, family->horizon_ns);
+    pack_signed(row, family->turned_ns);
+    pack_signed(row, family->judged_ns);
 
     pack_number(row, track->generation);
     pack_bytes(row, span_of(track->path));
@@ -48,7 +56,7 @@ void track_pack(const struct track *track, struct buffer *row)
     pack_signed(row, track->lost_ns);
     pack_number(row, (track->content.gzip ? IS_GZIP : 0U) | (track->truncated ? IS_TRUNCATED : 0U) |
                          (track->sealed ? IS_SEALED : 0U) | (track->finished ? IS_FINISHED : 0U) |
-                         (track->rested ? IS_RESTED : 0U));
+                         (track->rested ? IS_RESTED : 0U) | (track->presumed ? IS_PRESUMED : 0U));
     pack_number(row, track->print.offset);
     pack_bytes(row, sample_span(&track->print.head));
     pack_bytes(row, sample_span(&track->print.tail));
@@ -81,6 +89,7 @@ static struct track *unpack_track(struct unpacker *in)
     track->sealed = flags & IS_SEALED;
     track->finished = flags & IS_FINISHED;
     track->rested = flags & IS_RESTED;
+    track->presumed = flags & IS_PRESUMED;
     track->print.offset = unpack_number(in);
     unpack_sample(&track->print.head, in);
     unpack_sample(&track->print.tail, in);
@@ -111,14 +120,6 @@ static void claim_saved_file(struct tail *tail, struct track *track)
         track_free(track);
 }
 
-static const struct tail_pattern *pattern_for(const struct tail *tail, const char *path)
-{
-    for (size_t i = 0; i < tail->pattern_count && !tail_excludes(tail, path); i++)
-        if (wildcard_matches(tail->patterns[i].components, path))
-            return &tail->patterns[i];
-    return NULL;
-}
-
 static void load_row(void *context, struct span key, struct span value)
 {
     struct tail *tail = context;
@@ -133,6 +134,8 @@ static void load_row(void *context, struct span key, struct span value)
     g_autofree char *resolved = unpack_text(&in);
     g_autofree char *shape = unpack_text(&in);
     int64_t horizon_ns = unpack_signed(&in);
+    int64_t turned_ns = unpack_signed(&in);
+    int64_t judged_ns = unpack_signed(&in);
     struct track *track = unpack_track(&in);
     if (!known || in.broken) {
         log_warning("%s: a saved position is not one that this version wrote, so its file is read "
@@ -142,7 +145,7 @@ static void load_row(void *context, struct span key, struct span value)
         return;
     }
 
-    const struct tail_pattern *pattern = pattern_for(tail, path);
+    const struct tail_pattern *pattern = tail_pattern_for(tail, path);
     if (pattern != NULL) {
         struct family *family = family_at(pattern, path);
         if (family->resolved == NULL || track->whereabouts == TRACK_CURRENT) {
@@ -151,7 +154,9 @@ static void load_row(void *context, struct span key, struct span value)
         }
         if (family->shape == NULL && shape[0] != '\0')
             family->shape = g_steal_pointer(&shape);
-        family->horizon_ns = horizon_ns;
+        family->horizon_ns = MAX(family->horizon_ns, horizon_ns);
+        family->turned_ns = MAX(family->turned_ns, turned_ns);
+        family->judged_ns = MAX(family->judged_ns, judged_ns);
         track->lane = pattern->lane;
         family_add(family, track);
     } else if (track_is_lost(track) || saved_ns < clock_wall_ns() - DORMANT_NS) {

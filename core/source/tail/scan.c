@@ -18,6 +18,9 @@ void track_place(struct track *track, const struct sighting *sighting)
     struct family *family = sighting->family;
     bool at_path = sighting->standing == SIGHTED_AT_PATH;
     char *location = at_path ? g_strdup(family->resolved) : sighting_location(sighting);
+    bool was_current = track->family == family && track->whereabouts == TRACK_CURRENT;
+    if (at_path && !was_current && family->tracks->len > 0)
+        family_turn_over(family, sighting->facts.modified_ns);
     set_text(&track->location, location);
     if (track->family != family) {
         if (track->family != NULL && family_learn_name(track->family, location)) {
@@ -37,6 +40,7 @@ void track_place(struct track *track, const struct sighting *sighting)
     track->whereabouts = whereabouts;
     track->seen_in_scan = track->lane->scans + 1;
     track->deleted = false;
+    track->presumed &= sighting->standing >= SIGHTED_ROTATION;
     track->sealed &= !at_path;
 }
 
@@ -145,6 +149,7 @@ static void search_family(void *path G_GNUC_UNUSED, void *value, void *unused G_
         struct track *track = family->tracks->pdata[i];
         if (!was_seen(track) && track->id.inode != 0 && track->whereabouts != TRACK_GIVEN_UP)
             search(track);
+        sibling_dismiss_if_live(track);
     }
 }
 

@@ -10,17 +10,6 @@
 
 enum { MOST_DESCRIPTORS = 4096 };
 
-bool tail_excludes(const struct tail *tail, const char *path)
-{
-    for (unsigned i = 0; i < tail->excludes->len; i++) {
-        char **pattern = tail->excludes->pdata[i];
-        bool name_only = pattern[0] != NULL && pattern[1] == NULL;
-        if (wildcard_matches(pattern, name_only ? strrchr(path, '/') : path))
-            return true;
-    }
-    return false;
-}
-
 static GPtrArray *list_mounts(void)
 {
     GPtrArray *mounts = g_ptr_array_new_with_free_func(g_free);
@@ -75,6 +64,7 @@ static bool start(struct source *source, const struct source_setting *setting, c
     if (setting->predecessor != NULL)
         tail_inherit_from(tail, (struct tail *)setting->predecessor);
     tail_receive(tail, setting->handed_over);
+    tail_enlist(tail);
     return true;
 }
 
@@ -82,6 +72,7 @@ static void save(struct source *source, struct ledger *ledger)
 {
     struct tail *tail = (struct tail *)source;
     board_save(tail->board, ledger, tail->owner);
+    tail->saves++;
 }
 
 static void describe(struct source *source, struct buffer *json)
@@ -133,6 +124,8 @@ static void free_if_dormant(void *id G_GNUC_UNUSED, void *track, void *unused G_
 static void destroy(struct source *source)
 {
     struct tail *tail = (struct tail *)source;
+    tail_delist(tail);
+    g_hash_table_unref(tail->named);
     g_hash_table_foreach(tail->claims, free_if_dormant, NULL);
     g_hash_table_unref(tail->claims);
     g_ptr_array_unref(tail->lanes);
@@ -174,12 +167,15 @@ struct source *tail_source_new(const struct value *options, char **error)
     pthread_mutex_init(&tail->claims_lock, NULL);
 
     struct value patterns = option_list(options, "patterns");
+    tail->named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     tail->pattern_count = patterns.len;
     tail->patterns = g_new0(struct tail_pattern, patterns.len);
     for (uint32_t i = 0; i < patterns.len; i++) {
         struct value fields = option_object(&patterns.items[i], "fields");
         tail->patterns[i].components = wildcard_split(option_text(&patterns.items[i], "path"));
         tail->patterns[i].fields = value_copy(&tail->arena, &fields);
+        if (wildcard_is_plain(tail->patterns[i].components))
+            g_hash_table_add(tail->named, wildcard_fixed_part(tail->patterns[i].components));
     }
     struct value excludes = option_list(options, "exclude");
     tail->excludes = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);

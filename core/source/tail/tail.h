@@ -10,6 +10,8 @@
 #include "source/tail/board.h"
 #include "source/tail/fingerprint.h"
 
+enum { RETIRE_MS = 5000 }; /* how long a writer may go on with a file that was rotated or deleted */
+
 struct tail_pattern {
     char **components;
     struct value fields;
@@ -23,6 +25,7 @@ struct tail {
     struct tail_pattern *patterns;
     size_t pattern_count;
     GPtrArray *excludes; /* split patterns */
+    GHashTable *named;   /* the paths that a pattern gives with no wildcard */
     bool from_end;
 
     struct store *store;
@@ -32,6 +35,7 @@ struct tail {
     struct board *board;
     GPtrArray *lanes;
     atomic_uint unsurveyed; /* lanes */
+    atomic_ullong saves;
     atomic_ullong hole_bytes, gaps, gap_bytes;
 
     /* Every track, by the id of its file, so that no file is read twice. The lock also covers a
@@ -44,8 +48,10 @@ struct family {
     char *path;
     char *resolved; /* through symbolic links; rotations are looked for beside it */
     char *shape;    /* of a name that one of its tracks was moved to, or NULL */
-    /* Rotations last written by this time predate the family, and are read only if matched. */
-    int64_t horizon_ns;
+    /* A file that no pattern matches is read as a rotation only if it was made after the horizon,
+     * and written no later than the log was last found replaced or truncated. */
+    int64_t horizon_ns, turned_ns;
+    int64_t judged_ns; /* archives that cannot be read are accounted for up to this time */
     const struct tail_pattern *pattern;
     struct file_id current; /* of the file last seen at the path */
     GPtrArray *tracks;      /* oldest first */
@@ -80,6 +86,7 @@ struct track {
     bool sealed;     /* it is in a copy, which nothing will add to */
     bool finished;   /* read to an end that seems final */
     bool rested;     /* nothing has been written to it for a good while */
+    bool presumed;   /* only its name and times say that it is part of the log */
 
     /* The rest is not saved. */
     struct tail_lane *lane;
@@ -90,6 +97,8 @@ struct track {
     bool restored;  /* from a row, and not yet found again */
     bool heard;     /* it has given a batch */
     int lent_fd;    /* `content.fd` for other threads, under the lock of the claims */
+    bool overlaid;  /* another file was renamed onto its own */
+    uint64_t saves_at_take;
     bool deleted;
     bool awake;       /* it is looked at on the family's turns */
     bool ended;       /* with `once`: it has been read as far as it will be */
@@ -135,9 +144,22 @@ static inline bool track_is_lost(const struct track *track)
     return track->whereabouts >= TRACK_MISSING;
 }
 
-/* tail.c */
+/* patterns.c */
 
 bool tail_excludes(const struct tail *tail, const char *path);
+
+/* The first pattern that matches, or NULL if none does or the path is excluded. */
+const struct tail_pattern *tail_pattern_for(const struct tail *tail, const char *path);
+
+/* Whether a pattern spells out the path, which is then always a log of its own. */
+bool tail_names(const struct tail *tail, const char *path);
+
+/* Between these two calls, other sources know of its patterns. */
+void tail_enlist(struct tail *tail);
+void tail_delist(struct tail *tail);
+
+/* Whether another source follows `path` in its own right, and not as a rotation of `log`. */
+bool tail_other_source_follows(const struct tail *tail, const char *path, const char *log);
 
 /* lane.c */
 
@@ -159,6 +181,9 @@ void family_sort(struct family *family);
 
 /* Asks for a scan, because the family's files are not where or what they were thought to be. */
 void family_disturb(struct family *family);
+
+/* Notes that the file at its path, last written then, is or may be a new generation. */
+void family_turn_over(struct family *family, int64_t written_ns);
 
 /* Remembers how the family's rotations are named, if `location` shows that. True if it does. */
 bool family_learn_name(struct family *family, const char *location);

@@ -274,6 +274,10 @@ bool track_confirm(struct track *track, const struct file_facts *facts)
         return false;
     }
 
+    /* A file that was empty does not show whether it was filled and truncated meanwhile. */
+    if (print->head.len == 0 && track->whereabouts == TRACK_CURRENT &&
+        facts->modified_ns != track->written_ns)
+        family_turn_over(track->family, facts->modified_ns);
     fingerprint_set_head(print, &head);
     if (facts->size != track->size)
         track->finished = track->rested = track->nul_tail = false;

@@ -57,6 +57,16 @@ bool wildcard_matches(char *const *pattern, const char *path)
     return names_match(pattern, (char **)names->pdata);
 }
 
+bool wildcard_is_plain(char *const *pattern)
+{
+    for (; *pattern != NULL; pattern++) {
+        g_autofree char *name = literal_of(*pattern);
+        if (name == NULL)
+            return false;
+    }
+    return true;
+}
+
 char *wildcard_fixed_part(char *const *pattern)
 {
     GString *path = g_string_new(NULL);

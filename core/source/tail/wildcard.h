@@ -9,6 +9,9 @@ char **wildcard_split(const char *pattern);
 
 bool wildcard_matches(char *const *pattern, const char *path);
 
+/* Whether it has no wildcard. */
+bool wildcard_is_plain(char *const *pattern);
+
 /* The path before the first wildcard, to g_free. */
 char *wildcard_fixed_part(char *const *pattern);
 

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 from harness import App
+from servers import (  # noqa: F401 (pytest finds fixtures and hooks by their names here)
+    hdfs, opensearch, pytest_collection_modifyitems, running_servers, s3,
+)
 
 
 @pytest.fixture

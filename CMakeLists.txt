@@ -16,7 +16,7 @@ set(RUNNEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  avro-c glib-2.0 libdeflate libpcre2-8 libuv libxxhash libzstd luajit snappy sqlite3 zlib)
+  avro-c glib-2.0 libcurl libdeflate libpcre2-8 libuv libxxhash libzstd luajit snappy sqlite3 zlib)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes
   -Wmissing-prototypes -fno-plt $<$<BOOL:${RUNNEL_WERROR}>:-Werror>)

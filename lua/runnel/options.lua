@@ -7,6 +7,7 @@ local options = {}
 ---@field help? string
 ---@field default? any  written as a user would write it
 ---@field required? boolean
+---@field private? boolean  for a table or a map: text given in its place is not shown in the message
 ---@field min? number
 ---@field max? number
 ---@field one_of? string[]  for a string
@@ -152,6 +153,22 @@ for name, quote in pairs { path = { "^$", "" }, glob = { "[*?[\\]", "\\%0" }, te
   }
 end
 
+readers.secret = {
+  "string",
+  function(value, _, where)
+    if type(value) == "string" and not value:find("%z") then
+      return value
+    elseif type(value) == "table" and next(value, (next(value))) == nil then
+      if type(value.env) == "string" then
+        return { env = value.env }
+      elseif type(value.file) == "string" then
+        return { file = options.absolute(value.file) }
+      end
+    end
+    error(where .. ' must be { env = "NAME" }, { file = "PATH" } or a string', 0)
+  end,
+}
+
 readers.size = {
   "string",
   quantity({
@@ -233,6 +250,9 @@ readers.either = {
 ---@param where string
 ---@return any
 function read(value, option, where)
+  if option.private and type(value) ~= "table" then
+    error(where .. " must be a table", 0)
+  end
   local result = readers[option.type][2](value, option, where)
   local unit = ({ size = " bytes", duration = " ms" })[option.type] or ""
   if option.min and result < option.min then

@@ -14,6 +14,7 @@ changing a declaration, run `./dev format` to write it again.
 | path | Absolute, or from the pipeline's folder |
 | glob | A path that may hold `*`, `**`, `?` and `[...]` |
 | template | A path that may hold `%{field}` and [time escapes](sinks.md#path-templates) |
+| secret | `{ env = "NAME" }`, `{ file = "PATH" }` or a string. Saving the file reloads the pipeline |
 | list | `{ a, b }`; a single item may stand alone |
 | map | `{ name = value }` |
 

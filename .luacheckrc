@@ -4,3 +4,5 @@ exclude_files = { "build*/", ".tools/" }
 
 -- Fluent Bit finds a script's functions by their global names.
 files["tests/bench/peers"] = { allow_defined_top = true, ignore = { "131" }, unused_args = false }
+
+files["pipelines/**/*_spec.lua"] = { std = "+busted" }

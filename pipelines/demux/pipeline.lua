@@ -1,0 +1,42 @@
+-- Chukwa's demux: each record type has its parser, metrics are reduced to a record a minute, and the output
+-- is filed by cluster and type, with each file in order of hour, host and time.
+local source, sink = require "runnel.source", require "runnel.sink"
+local parse, transform = require "runnel.parse", require "runnel.transform"
+
+local ZONE = "UTC" -- of the times in the logs
+local HOUR_MS = 3600 * 1000
+
+local records = source.tail {
+  paths = "logs/*/*/*.log",
+  multiline = { continues = [[^(\s|Caused by: |[\w.$]+(Exception|Error)\b)]] },
+}
+  :pipe(function(e)
+    e.cluster, e.host, e.type = e._file:match "([^/]+)/([^/]+)/([^/]+)%.log[^/]*$"
+  end)
+  :pipe(parse.by_type { by = "type", parsers = require("parsers")(ZONE), zone = ZONE })
+
+local function is_reading(e)
+  return e.type == "SystemMetrics" and not e._error
+end
+
+-- The reducer: one record holds the last value of each metric that a host reported in a minute.
+local reduced = records:filter(is_reading):pipe(transform.window {
+  size = "1m",
+  by = { "cluster", "type", "host" },
+  reduce = function(result, e)
+    result.metrics = result.metrics or {}
+    result.metrics[e.metric] = e.value
+  end,
+})
+
+records:filter(function(e) return not is_reading(e) end)
+  :merge(reduced)
+  :pipe(function(e)
+    e.hour = e._time - e._time % HOUR_MS
+    e.key = ("%d/%s/%d"):format(e.hour, e.host, e._time)
+  end)
+  :to(sink.directory {
+    name = "repository",
+    path = "out/%{cluster}/%{type}/%Y%m%d",
+    sort = { "hour", "host", "_time" },
+  })

@@ -44,7 +44,8 @@ def records(app, layout, text, steps, source='fields = { host = "relay" }'):
     app.once()
     table, found = table_schema(layout), []
     for path in app.published("out"):
-        with avro.datafile.DataFileReader(open(path, "rb"), avro.io.DatumReader(None, table)) as file:
+        reader = avro.io.DatumReader(readers_schema=table)
+        with avro.datafile.DataFileReader(open(path, "rb"), reader) as file:
             assert avro.schema.parse(file.schema).canonical_form == table.canonical_form
             found += file
     return found
@@ -94,7 +95,7 @@ VALUES = dict(zip(APACHE_COLUMNS, [
         ("curl/8.5.0", r'say \"hi\"', {"useragent": r'say \"hi\"'}),
         ("text/html", "", {"connectiontype": ""}),
         ("?id=7", "?q=a b", {"uri": "/cart?q=a b"}),
-        ("GET /cart?id=7 HTTP/1.1", r"\x16\x03", {"method": "", "uri": r"\x16\x03", "protocol": ""}),
+        ("GET /cart?id=7 HTTP/1.1", r"\x16", {"method": "", "uri": r"\x16", "protocol": ""}),
         (REQUEST[REQUEST.index(" shop"):], "", dict.fromkeys(APACHE_COLUMNS[11:], "")),
     ],
 )

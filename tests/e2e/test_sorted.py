@@ -4,9 +4,11 @@ import gzip
 import json
 import random
 import subprocess
+import time
 
 import pytest
 from harness import RUNNEL, read_avro, wait_for
+from numbered import Writer, numbered
 
 
 def shuffled(count):
@@ -120,3 +122,24 @@ def test_a_kill_at_any_step_of_publishing_loses_and_doubles_nothing(app, calls, 
     assert spool.with_suffix(suffix).exists() and not app.published("out")
     app.once()
     assert_all_there_and_sorted(app, events)
+
+
+def test_kills_while_files_fill_and_roll_lose_and_double_nothing(app):
+    app.pipeline("""
+      require("runnel.engine").configure { checkpoint = "50ms" }
+      source.tail { paths = "in.log" }
+        :pipe(function(e) e.falling = -tonumber(e._raw:sub(1, 9)) end)
+        :to(sink.directory {
+          path = "out", sort = "falling", format = format.text(), roll = { size = "256KiB" },
+        })
+    """)
+    with Writer(app.write("in.log", "")) as writer:
+        for _ in range(12):
+            app.start(wait=False)
+            time.sleep(random.uniform(0, 0.4))
+            app.kill()
+    app.once()
+    files = [app.lines(path) for path in app.published("out")]
+    assert sorted(line for lines in files for line in lines) == numbered(0, writer.count)
+    assert all(lines == sorted(lines, reverse=True) for lines in files)
+    assert not list((app / "out").glob(".*"))

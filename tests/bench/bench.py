@@ -12,6 +12,7 @@ from statistics import median
 import measure
 import programs
 import report
+import steps
 from answers import Answers, WrongOutput
 from workloads import HERE, WORKLOADS, make_input
 
@@ -28,7 +29,7 @@ def positive(text):
 
 
 def parse_arguments():
-    names = [*WORKLOADS, "idle"]
+    names = [*WORKLOADS, "idle", "steps"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", default=names,
@@ -38,6 +39,8 @@ def parse_arguments():
     add("--seed", type=int, default=1, metavar="N", help="of the inputs; default: 1")
     add("--only", action="append", choices=programs.installed(),
         help="run just this program; may be repeated")
+    add("--step", action="append", default=[], metavar="WORD",
+        help="in steps, time just those with this in their name; may be repeated")
     arguments = parser.parse_args()
     for name in arguments.workloads:
         if name not in names:
@@ -85,10 +88,9 @@ def sample(name, workload, events, method, arguments):
     return samples
 
 
-def main():
-    arguments = parse_arguments()
+def compare(names, arguments):
     results, idle = {}, {}
-    for name in arguments.workloads:
+    for name in names:
         if name == "idle":
             samples = sample(name, WORKLOADS["copy"], IDLE_EVENTS, measure.idle_mib, arguments)
             idle = {label: median(runs) for label, runs in samples.items()}
@@ -110,6 +112,24 @@ def main():
             print(f"\nThe targets are set for {TARGET_EVENTS:,} events and for both peers.")
         if absent:
             print(f"Not run: {', '.join(absent)}.")
+
+
+def time_steps(arguments):
+    try:
+        results = steps.measure_all(FOLDER, arguments.events, arguments.runs, arguments.step)
+    except measure.RunFailed as error:
+        sys.exit(f"\n{error}\nThe last run's files are in {FOLDER}")
+    print(f"\nEach step alone: {arguments.events:,} events, median of {arguments.runs}.\n")
+    print(results)
+
+
+def main():
+    arguments = parse_arguments()
+    names = [name for name in arguments.workloads if name != "steps"]
+    if names:
+        compare(names, arguments)
+    if "steps" in arguments.workloads and "runnel" in arguments.only:
+        time_steps(arguments)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import measure
 import programs
 import pytest
 import report
+import steps
 from answers import Answers, Copy, WrongOutput
+from step_rows import ROWS, Row, sets
 from workloads import WORKLOADS, make_input
 
 
@@ -43,3 +45,19 @@ def test_the_benchmark_compares_with_the_better_peer_in_each_column():
     row = report.targets({"apache": results}, {}).splitlines()[-1]
     cells = [cell.strip() for cell in row.strip("|").split("|")]
     assert cells == ["apache", "10.0x (10x: met)", "2.9x (3x: MISSED)", "65.0 (64: MISSED)"]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.label)
+def test_a_benchmarked_step_really_acts_on_its_input(row, tmp_path):
+    steps.check_that_it_acts(tmp_path, row)  # raises RunFailed
+
+
+def test_the_benchmark_refuses_a_step_that_does_nothing(tmp_path):
+    with pytest.raises(measure.RunFailed, match="fails with the step"):
+        steps.check_that_it_acts(tmp_path, Row("function() end", "flat", sets("level")))
+
+
+def test_every_declared_step_needs_a_benchmark_row():
+    steps.check_coverage()
+    with pytest.raises(measure.RunFailed, match="no row for parse.regex$"):
+        steps.check_coverage([row for row in ROWS if row.name != "parse.regex"])

@@ -118,7 +118,7 @@ def test_a_real_error_log_matches_its_labels(app):
     with open(real_log("Apache_2k.log_structured.csv"), newline="") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 2000
-    assert [(e["@timestamp"][:19], e["level"], e["message"].strip()) for e in events] == [
+    assert [(e["@timestamp"][:19], e["level"], e["message"]) for e in events] == [
         (datetime.strptime(row["Time"], "%c").isoformat(), row["Level"], row["Content"])
         for row in rows
     ]

@@ -79,6 +79,6 @@ def test_a_real_syslog_matches_its_labels(app):
     for event, row in zip(events, rows):
         when = datetime.strptime(f"2005 {row['Month']} {row['Date']} {row['Time']}", "%Y %b %d %X")
         assert event["@timestamp"] == when.isoformat() + ".000Z"
-        assert (event["host"], event["app"], event.get("pid", ""), event["message"].strip()) == (
+        assert (event["host"], event["app"], event.get("pid", ""), event["message"]) == (
             row["Level"], row["Component"], row["PID"], row["Content"]
         )

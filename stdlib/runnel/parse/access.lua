@@ -11,7 +11,7 @@ local access = {}
 ---@field name? string  the field; none for the event's time, or a value that is not kept
 ---@field format? string  of a time, in % directives
 
----@alias runnel.access.Format (runnel.access.Value|string)[]  no two strings are neighbours
+---@alias runnel.access.Format any[]  values and literal strings, of which no two are neighbours
 
 access.TIME = "%d/%b/%Y:%H:%M:%S %z"
 

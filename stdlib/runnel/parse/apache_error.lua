@@ -23,6 +23,7 @@ return step.declare {
       pid = integer,
       thread_id = integer,
       client_port = integer,
+      message = { trim = true },
     }
     return step.native("match", {
       name = "parse.apache_error",

@@ -43,6 +43,7 @@ local RFC_5424 = [[1 (?<time>-|\d{4}-\S++) (?<host>\S++) (?<app>\S++) (?<pid>\S+
 ---@return table attempt
 local function attempt(regex, captures)
   captures.facility, captures.severity = { type = "integer", shift = 3 }, { type = "integer", mask = 7 }
+  captures.message = { trim = true }
   return { regex = [[(?J)^\s*+]] .. regex, captures = captures }
 end
 

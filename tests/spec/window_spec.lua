@@ -69,7 +69,10 @@ describe("transform.window", function()
       { 0, a = false }, { 0, a = json.null }, { 0 }, { 0, a = { 1, 2 } }, { 0, a = { 1, 2 } },
     })
     assert.equal(9, #results)
-    assert.same({ { 1, 2 }, 2 }, { results[6].a, results[6].count })
+    table.sort(results, function(a, b)
+      return a.count > b.count
+    end)
+    assert.same({ { 1, 2 }, 2 }, { results[1].a, results[1].count })
   end)
 
   it("counts an event in every sliding window that holds it", function()

@@ -1,6 +1,7 @@
 ---What the steps that remember things share: names for their state, and keys made of fields.
 local C = require "runnel.ffi"
 local handle = require "runnel.handle"
+local hash = require "runnel.hash"
 local json = require "runnel.json"
 local step = require "runnel.step"
 
@@ -72,30 +73,21 @@ function common.time_is_unknown(e)
   return bit.band(handle.call.event.flags, C.EVENT_TIME_UNKNOWN) ~= 0
 end
 
----@param text string
----@return integer hash  of 52 bits
-function common.hash(text)
-  return C.script_hash_name(text, #text) * 2 ^ 20 + C.script_hash_name(text .. "+", #text + 1) % 2 ^ 20
-end
+local LONGEST_PART = 48
 
----@param text string
----@return string
-function common.digest(text)
-  return ("#%x %x"):format(common.hash(text), common.hash("#" .. text))
-end
-
----Text that differs for any two values, also when several are joined.
+---Text that differs for any two values, also when several are joined. It is short, since a long value
+---gives its 64-bit hash.
 ---@param item any
 ---@return string
 function common.key_part(item)
   if type(item) == "string" then
-    return #item .. ":" .. item
+    return #item > LONGEST_PART and "#" .. hash.fast(item) or #item .. ":" .. item
   elseif item == nil then
     return "-;"
   elseif type(item) == "number" then
     return ("n%.17g;"):format(item)
   end
-  return "j" .. json.encode(item) .. ";"
+  return "j" .. common.key_part(json.encode(item))
 end
 
 ---Makes the function that gives an event's key. It is generated, so that it has no loop and LuaJIT

@@ -10,13 +10,17 @@ local log = require "runnel.log"
 
 ---@class runnel.Round
 ---@field number integer
----@field records table<string, table>
+---@field records table<string, any>
 ---@field count integer  of records
----@field changed table<string, table>  the records for its next page
+---@field changed table<string, any>  the records for its next page
 ---@field pages integer
 ---@field written integer  records in its pages, with repeats
 
+---Gets the key's record, or nil. Returns whether the event passes, and the record to remember.
+---@alias runnel.Decide fun(record: any, e: runnel.Event): boolean, any
+
 ---@class runnel.Recent
+---@field private decide runnel.Decide
 ---@field private rows runnel.StateTable  "by", and the pages as "ROUND PAGE", oldest first
 ---@field private key_of fun(e: runnel.Event): string
 ---@field private per_round integer
@@ -25,9 +29,6 @@ local log = require "runnel.log"
 ---@field private expired runnel.Round[]  whose pages are still to be deleted
 local Recent = {}
 Recent.__index = Recent
-
----Longer keys are replaced by their hash, so that the number of keys bounds the memory.
-local LONGEST_KEY = 48
 
 ---@type runnel.Option
 Recent.max_keys = {
@@ -46,7 +47,7 @@ local function new_round(number)
 end
 
 ---@param round runnel.Round
----@param page table<string, table>
+---@param page table<string, any>
 local function read_page(round, page)
   round.pages = round.pages + 1
   for key, record in pairs(page) do
@@ -57,8 +58,9 @@ end
 
 ---@param prefix string
 ---@param options { by: string[], max_keys: integer }
+---@param decide runnel.Decide
 ---@return runnel.Recent
-function Recent.open(prefix, options)
+local function open(prefix, options, decide)
   local rows, by, rounds, last = Kept.rows(prefix), json.encode(options.by), {}, 1
   local stale = (rows:get "by" or by) ~= by
   if stale then
@@ -76,6 +78,7 @@ function Recent.open(prefix, options)
   rows:set("by", by)
   return setmetatable({
     rows = rows,
+    decide = decide,
     key_of = common.key_reader(options.by),
     per_round = math.floor(options.max_keys / 2),
     current = rounds[last] or new_round(last),
@@ -84,26 +87,23 @@ function Recent.open(prefix, options)
   }, Recent)
 end
 
----The record of the event's key, for the caller to change. It is empty at first.
 ---@param e runnel.Event
----@return table
-function Recent:record(e)
+---@return boolean keep
+function Recent:take(e)
   local round, key = self.current, self.key_of(e)
-  key = #key > LONGEST_KEY and common.digest(key) or key
-  local record = round.records[key]
-  if not record then
-    record = self.previous.records[key] or { nil }
+  local held = round.records[key]
+  local keep, record = self.decide(held or self.previous.records[key], e)
+  if not held then
     if round.count >= self.per_round then
       table.insert(self.expired, self.previous)
       self.previous, self.current = round, new_round(round.number + 1)
       round = self.current
     end
-    round.records[key], round.count = record, round.count + 1
+    round.count = round.count + 1
   end
-  if not round.changed[key] then
-    round.changed[key], round.written = record, round.written + 1
-  end
-  return record
+  round.written = round.written + (round.changed[key] and 0 or 1)
+  round.records[key], round.changed[key] = record, record
+  return keep
 end
 
 ---@param round runnel.Round
@@ -126,7 +126,7 @@ function Recent:save_round(round)
   round.changed, round.pages = {}, round.pages + 1
 end
 
-function Recent:save()
+function Recent:after()
   for i, round in ipairs(self.expired) do
     self:delete_pages(round)
     self.expired[i] = nil
@@ -135,22 +135,13 @@ function Recent:save()
   self:save_round(self.current)
 end
 
----Makes a timed step that calls `decide(record, e)` for each event, and drops it on false.
 ---@param prefix string
 ---@param options { by: string[], max_keys: integer }
----@param decide fun(record: table, e: runnel.Event): boolean
+---@param decide runnel.Decide
 ---@return runnel.Step
 function Recent.step(prefix, options, decide)
   return common.timed(function()
-    local recent = Recent.open(prefix, options)
-    return {
-      take = function(_, e)
-        return (decide(recent:record(e), e))
-      end,
-      after = function()
-        recent:save()
-      end,
-    }
+    return open(prefix, options, decide)
   end)
 end
 

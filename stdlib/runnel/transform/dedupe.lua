@@ -2,8 +2,6 @@ local Recent = require "runnel.stateful.recent"
 local common = require "runnel.stateful.common"
 local step = require "runnel.step"
 
-local PASSED_AT = 1
-
 return step.declare {
   name = "transform.dedupe",
   help = "Drops events whose key it has seen before.",
@@ -30,13 +28,12 @@ return step.declare {
     end
     local within, key_of = options.within or math.huge, common.key_reader(options.by)
     local no_key, first = key_of {}, options.by[1]
-    return Recent.step(common.claim("transform.dedupe", options.name), options, function(record, e)
-      local at, passed_at = e._time, record[PASSED_AT]
+    return Recent.step(common.claim("transform.dedupe", options.name), options, function(passed_at, e)
+      local at = e._time
       if passed_at and math.abs(at - passed_at) < within then
-        return e[first] == nil and key_of(e) == no_key
+        return e[first] == nil and key_of(e) == no_key, passed_at
       end
-      record[PASSED_AT] = at
-      return true
+      return true, at
     end)
   end,
 }

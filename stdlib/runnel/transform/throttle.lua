@@ -33,19 +33,20 @@ return step.declare {
     return Recent.step(common.claim("transform.throttle", options.name), options, function(record, e)
       local at = by_clock and step.now() or e._time
       local start = at - at % per
+      record = record or { start, 0, start, 0, 0 }
       if record[START] ~= start then
         local passed = record[OTHER_START] == start and record[OTHER_PASSED] or 0
-        record[OTHER_START], record[OTHER_PASSED] = record[START] or false, record[PASSED] or 0
-        record[START], record[PASSED], record[DROPPED] = start, passed, record[DROPPED] or 0
+        record[OTHER_START], record[OTHER_PASSED] = record[START], record[PASSED]
+        record[START], record[PASSED] = start, passed
       end
       if record[PASSED] >= limit then
         record[DROPPED] = record[DROPPED] + 1
-        return false
+        return false, record
       elseif record[DROPPED] > 0 then
         e[field] = record[DROPPED]
       end
       record[PASSED], record[DROPPED] = record[PASSED] + 1, 0
-      return true
+      return true, record
     end)
   end,
 }

@@ -1,6 +1,7 @@
 ---Counts different values in bounded space: a set of their hashes while they are few, and then
 ---HyperLogLog, whose standard error with 4,096 registers is 1.6%.
 local common = require "runnel.stateful.common"
+local hash = require "runnel.hash"
 
 local distinct = {}
 
@@ -15,7 +16,7 @@ end
 ---@param item any
 ---@return integer hash  of 52 bits
 function distinct.hash(item)
-  return common.hash(type(item) == "string" and item or common.key_part(item))
+  return (hash.bucket(type(item) == "string" and item or common.key_part(item), 2 ^ 52))
 end
 
 ---Each of `words` holds four registers.

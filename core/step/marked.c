@@ -1,6 +1,7 @@
 #include "step/marked.h"
 
 #include "text/json.h"
+#include "text/scan.h"
 
 enum { MOST_LAYERS = 4 };
 
@@ -115,25 +116,38 @@ void marked_add(struct marked *marked, struct arena *arena, const struct spellin
         memset(marks_of(marked, arena) + start, 1, end - start);
 }
 
-void marked_inherit(struct marked *marked, struct arena *arena, const struct marked *whole)
+void marked_share(struct marked *to, struct arena *arena, const struct marked *from)
 {
-    struct span text = marked->plain.text;
-    if (whole->marks == NULL)
+    if (from->marks == NULL)
         return;
-    const uint8_t *inherited = whole->marks + (text.ptr - whole->plain.text.ptr);
-    if (memchr(inherited, 1, text.len) == NULL)
+    struct span source = from->plain.text, target = to->plain.text;
+    struct span shared = source.len < target.len ? source : target;
+    const uint8_t *given = from->marks + (shared.ptr - source.ptr);
+    if (memchr(given, 1, shared.len) == NULL)
         return;
-    uint8_t *marks = marks_of(marked, arena);
-    for (size_t i = 0; i < text.len; i++)
-        marks[i] |= inherited[i];
+    uint8_t *marks = marks_of(to, arena) + (shared.ptr - target.ptr);
+    for (size_t i = 0; i < shared.len; i++)
+        marks[i] |= given[i];
 }
 
-/* The next occurrence from `from` on; its ptr is NULL if there is none. */
+/* The next occurrence from `from` on; its ptr is NULL if there is none. memmem takes linear time
+ * but is slow to start, so it is only asked once the first and last bytes fit. */
 static struct span find(struct span text, const char *from, struct span wanted)
 {
-    size_t left = (size_t)(span_end(text) - from);
-    return (struct span){ left < wanted.len ? NULL : memmem(from, left, wanted.ptr, wanted.len),
-                          wanted.len };
+    const char *end = span_end(text);
+    for (; end - from >= (ptrdiff_t)wanted.len; from += SCAN_WIDTH) {
+        unsigned fits = scan_equal(from, wanted.ptr[0]) &
+                        scan_equal(from + wanted.len - 1, wanted.ptr[wanted.len - 1]);
+        if (fits == 0)
+            continue;
+        from += scan_first(fits);
+        if (end - from < (ptrdiff_t)wanted.len)
+            break;
+        if (memcmp(from, wanted.ptr, wanted.len) != 0)
+            from = memmem(from, (size_t)(end - from), wanted.ptr, wanted.len);
+        return (struct span){ from, wanted.len };
+    }
+    return (struct span){ 0 };
 }
 
 /* A zero may come before a number, which a parser would have dropped. */

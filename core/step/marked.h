@@ -31,8 +31,8 @@ static inline bool marked_holds(const struct marked *marked, struct span part)
     return start < marked->plain.text.len && part.len <= marked->plain.text.len - start;
 }
 
-/* Takes over the marks of a text that holds this one. */
-void marked_inherit(struct marked *marked, struct arena *arena, const struct marked *whole);
+/* Copies the marks on the bytes that two texts share. One of them holds the other. */
+void marked_share(struct marked *to, struct arena *arena, const struct marked *from);
 
 /* Marks each occurrence of `wanted`, or each that is not part of a longer word. False if none. */
 bool marked_add_each(struct marked *marked, struct arena *arena, struct span wanted, bool as_word);

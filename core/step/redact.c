@@ -16,7 +16,9 @@ struct redaction {
     struct value names;
     uint32_t name_lengths;  /* a bit for each, modulo 32 */
     uint32_t user_patterns; /* any after these finds a value by the name written before it */
+    bool sees_ends;         /* a pattern may have an anchor or a lookaround */
     bool mask_unparsed;
+    struct name clean_names[128]; /* in which no pattern matches */
     struct span mask, *groups;
     struct arena *arena;
     struct buffer spare;
@@ -30,7 +32,7 @@ struct redaction {
     bool found;
 };
 
-static bool is_named(const struct redaction *work, const struct name *name)
+ALWAYS_INLINE bool is_named(const struct redaction *work, const struct name *name)
 {
     if (!(work->name_lengths >> name->len % 32 & 1))
         return false;
@@ -44,6 +46,7 @@ static bool is_named(const struct redaction *work, const struct name *name)
 /* A text that a pattern gives up on is masked whole. */
 static void search(struct redaction *work, struct marked *marked, uint32_t patterns)
 {
+    bool in_raw = marked_holds(&work->raw, marked->plain.text);
     for (const struct spelling *each = &marked->plain; each && patterns > 0; each = each->next) {
         struct span text = each->text, *match = work->groups;
         enum regex_text kind = regex_classify(text.ptr, text.len);
@@ -53,8 +56,8 @@ static void search(struct redaction *work, struct marked *marked, uint32_t patte
                                                        kind, at, match)) == REGEX_MATCH;
                  at = edit_after(text, *match)) {
                 marked_add(marked, &work->scratch, each, *match);
-                secrets_add(&work->secrets, (struct secret){ *match, marked == &work->raw,
-                                                             i < work->user_patterns });
+                secrets_add(&work->secrets,
+                            (struct secret){ *match, in_raw, i < work->user_patterns });
             }
             if (result == REGEX_GAVE_UP)
                 marked_add(marked, &work->scratch, each, text);
@@ -63,15 +66,32 @@ static void search(struct redaction *work, struct marked *marked, uint32_t patte
     work->found |= marked->marks != NULL;
 }
 
-/* A part of the event's text has been searched with it, except as patterns see its ends. */
-static void examine(struct redaction *work, struct marked *marked, struct span text)
+static void examine(struct redaction *work, struct marked *marked, struct span text,
+                    uint32_t patterns)
 {
     *marked = (struct marked){ .plain.text = text };
-    bool is_part = marked != &work->raw && marked != &work->error && marked_holds(&work->raw, text);
-    if (!is_part || work->raw.plain.next != NULL)
-        marked_decode(marked, &work->scratch);
-    if (text.len > 0)
-        search(work, marked, is_part ? work->user_patterns : work->edit->pattern_count);
+    if (text.len == 0 || patterns == 0)
+        return;
+    marked_decode(marked, &work->scratch);
+    search(work, marked, patterns);
+}
+
+static bool is_word_byte(char byte)
+{
+    return g_ascii_isalnum(byte) || byte == '_' || (unsigned char)byte >= 0x80;
+}
+
+/* A part of the event's text has been searched with it. It can hold a further match only if a
+ * pattern would see something else at its ends, or if escapes might be read differently. */
+static uint32_t patterns_for(const struct redaction *work, struct span text)
+{
+    struct span raw = work->raw.plain.text;
+    if (!marked_holds(&work->raw, text))
+        return work->edit->pattern_count;
+    bool searched = !work->sees_ends && work->raw.plain.next == NULL &&
+                    (text.ptr == raw.ptr || !is_word_byte(text.ptr[-1])) &&
+                    (span_end(text) == span_end(raw) || !is_word_byte(*span_end(text)));
+    return searched ? 0 : work->user_patterns;
 }
 
 static bool is_leaf(const struct value *value)
@@ -95,7 +115,8 @@ static void survey_leaf(struct redaction *work, const struct value *value, bool 
         work->leaf_room = work->leaf_room * 2 + 32;
         work->leaves = g_renew(struct marked, work->leaves, work->leaf_room);
     }
-    examine(work, &work->leaves[work->leaf_count++], text);
+    examine(work, &work->leaves[work->leaf_count++], text,
+            value->kind == VALUE_STRING ? patterns_for(work, text) : work->user_patterns);
 }
 
 static void survey(struct redaction *work, const struct value *value, bool named)
@@ -111,10 +132,14 @@ static void survey(struct redaction *work, const struct value *value, bool named
 
 static void mark_copies(struct redaction *work)
 {
+    struct marked *end = work->leaves + work->leaf_count;
+    for (struct marked *leaf = work->leaves; leaf < end; leaf++)
+        if (leaf->marks != NULL && marked_holds(&work->raw, leaf->plain.text))
+            marked_share(&work->raw, &work->scratch, leaf);
     secrets_mark(&work->secrets, &work->raw, &work->scratch, SECRETS_IN_RAW);
-    for (struct marked *leaf = work->leaves; leaf < work->leaves + work->leaf_count; leaf++) {
+    for (struct marked *leaf = work->leaves; leaf < end; leaf++) {
         if (marked_holds(&work->raw, leaf->plain.text))
-            marked_inherit(leaf, &work->scratch, &work->raw);
+            marked_share(leaf, &work->scratch, &work->raw);
         else
             secrets_mark(&work->secrets, leaf, &work->scratch, SECRETS_IN_FIELD);
     }
@@ -140,10 +165,15 @@ static struct span masked(struct redaction *work, const struct marked *marked)
 /* Data can be a key, as in {"ann@example.org": 3}. */
 static bool rebuild_name(struct redaction *work, struct name *name)
 {
+    struct name *clean = &work->clean_names[name->hash % G_N_ELEMENTS(work->clean_names)];
+    if (name_equal(clean, name))
+        return false;
     struct marked marked = { .plain.text = name_span(name) };
     search(work, &marked, work->user_patterns);
     if (marked.marks != NULL)
         *name = name_of(masked(work, &marked));
+    else
+        *clean = *name;
     return marked.marks != NULL;
 }
 
@@ -223,8 +253,9 @@ static void redact(struct redaction *work, struct event *event)
     work->secrets.overflowed = false;
     /* With no text to show a match, only rebuilding finds one in a name. */
     work->found = !has_text || (event->error != NULL && work->mask_unparsed);
-    examine(work, &work->raw, has_text ? event_raw(event) : SPAN(""));
-    examine(work, &work->error, span_of(event->error ? event->error : ""));
+    examine(work, &work->raw, has_text ? event_raw(event) : SPAN(""), work->edit->pattern_count);
+    examine(work, &work->error, span_of(event->error ? event->error : ""),
+            work->edit->pattern_count);
     survey(work, &fields, false);
     if (!work->found)
         return;
@@ -257,6 +288,7 @@ static void redact_run(struct step *step, struct step_run *run)
         .names = option_list(&edit->options, "names"),
         .user_patterns = edit->pattern_count -
                          (edit->pattern_count > 0 && option_integer(&edit->options, "labelled")),
+        .sees_ends = !option_integer(&edit->options, "unanchored"),
         .mask_unparsed = option_integer(&edit->options, "mask_unparsed"),
         .mask = { arena_text(&batch->arena, mask), mask.len },
         .arena = &batch->arena,

@@ -47,9 +47,13 @@ void secrets_mark(struct secrets *secrets, struct marked *marked, struct arena *
 {
     for (struct secret *each = secrets->each; each < secrets->each + secrets->count; each++) {
         struct span text = each->text;
+        if (text.len > marked->plain.text.len && place != SECRETS_IN_ERROR)
+            continue;
         switch (place) {
         case SECRETS_IN_RAW:
-            each->in_raw |= text.len >= SHORT && mark_copies(marked, arena, text);
+            if (text.len >= SHORT)
+                each->in_raw = mark_copies(marked, arena, text) || each->in_raw ||
+                               marked_add_each(marked, arena, text, false);
             break;
         case SECRETS_IN_FIELD:
             if (text.len >= SHORT || (each->by_pattern && span_equal(text, marked->plain.text)))

@@ -166,3 +166,13 @@ def test_an_event_that_is_read_again_after_a_crash_gets_the_same_id(app):
     app.once()
     assert app.lines("seen") == [before, before]
     assert app.events("out")[1]["id"] == before
+
+
+def test_a_regex_extracts_fields_from_the_events_that_match_and_leaves_the_rest(app):
+    steps = r""":pipe(require("runnel.step").choose(
+        function(e) return require("runnel.re").find(e._raw, [[id=\d]]) ~= nil end,
+        { [true] = parse.regex { pattern = [[id=(?<id>\d+)]] } }))"""
+    events = app.transform(steps, "a id=7 id=8\nother\n")
+    assert [(e.get("id"), e["message"], e.get("_error")) for e in events] == [
+        ("7", "a id=7 id=8", None), (None, "other", None),
+    ]

@@ -32,6 +32,15 @@ local function names_of(fields)
   return names
 end
 
+---Whether no pattern can have an anchor or a lookaround, which lets one search of the text do for the
+---fields that were cut from it.
+---@param patterns string[]
+---@return boolean
+local function unanchored(patterns)
+  local all = table.concat(patterns, " "):gsub("\\[^AZzG]", "."):gsub("%[%^", "[")
+  return not (all:find "[$^\\]" or all:find "%(%?<?[=!]" or all:find "%(%*")
+end
+
 return step.declare {
   name = "transform.redact",
   help = "Masks values wherever the event holds them: in its fields, its text and its error.",
@@ -67,6 +76,7 @@ return step.declare {
     for i, name in ipairs(names) do
       quoted[i] = name:gsub("[%p%s]", "\\%0")
     end
+    local is_unanchored = unanchored(patterns)
     if #names > 0 then
       patterns[#patterns + 1] = LABELLED:gsub("NAMES", { NAMES = table.concat(quoted, "|") })
     end
@@ -74,6 +84,7 @@ return step.declare {
       names = names,
       patterns = patterns,
       labelled = #names > 0,
+      unanchored = is_unanchored,
       with = options.with,
       mask_unparsed = options.unparsed == "mask",
     })

@@ -94,9 +94,10 @@ static void salvage_end(struct backlog *backlog)
 }
 
 bool backlog_open(struct backlog *backlog, const char *directory, struct position read,
-                  struct position end, bool salvage, char **error)
+                  struct position end, enum backlog_mode mode, char **error)
 {
     *backlog = (struct backlog){
+        .mode = mode,
         .read = read,
         .end = end,
         .directory = g_strdup(directory),
@@ -116,7 +117,9 @@ bool backlog_open(struct backlog *backlog, const char *directory, struct positio
     }
     g_array_sort(backlog->starts, compare_offsets);
 
-    if (salvage && backlog->starts->len > 0)
+    if (mode == BACKLOG_VISIT)
+        return true;
+    if (mode == BACKLOG_SALVAGE && backlog->starts->len > 0)
         salvage_end(backlog);
     for (guint i = backlog->starts->len; i > 0 && start_of(backlog, i - 1) >= backlog->end.offset;)
         delete_segment(backlog, --i);
@@ -204,8 +207,9 @@ static void skip_damage(struct backlog *backlog, struct span rest, uint64_t limi
         at++;
     }
     g_autofree char *aside = path_of(backlog, backlog->read.offset, ".damaged");
-    bool kept = bad.len > 0 && g_file_set_contents_full(aside, bad.ptr, (gssize)bad.len,
-                                                        G_FILE_SET_CONTENTS_NONE, 0600, NULL);
+    bool kept = bad.len > 0 && backlog->mode != BACKLOG_VISIT &&
+                g_file_set_contents_full(aside, bad.ptr, (gssize)bad.len, G_FILE_SET_CONTENTS_NONE,
+                                         0600, NULL);
     log_error("%" PRIu64 " bytes of the backlog in %s are damaged or missing%s%s",
               limit - backlog->read.offset, backlog->directory,
               kept ? "; what is left of them is in " : "", kept ? aside : "");

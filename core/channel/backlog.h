@@ -9,7 +9,14 @@ struct position {
     uint64_t events; /* before it; so damage costs a known number of them */
 };
 
+enum backlog_mode {
+    BACKLOG_RESUME,  /* forgets what lies past `end` */
+    BACKLOG_SALVAGE, /* keeps the whole batches there */
+    BACKLOG_VISIT,   /* only reads, and changes no file */
+};
+
 struct backlog {
+    enum backlog_mode mode;
     struct position read, end;
     char *directory;
     GArray *starts;      /* of the segments, ascending */
@@ -17,9 +24,8 @@ struct backlog {
     int write_fd;        /* of the last segment, if this process began it */
 };
 
-/* Forgets what lies past `end`, unless asked to `salvage` the whole batches there. */
 bool backlog_open(struct backlog *backlog, const char *directory, struct position read,
-                  struct position end, bool salvage, char **error);
+                  struct position end, enum backlog_mode mode, char **error);
 void backlog_close(struct backlog *backlog);
 
 /* On failure errno says why, and nothing has changed. */

@@ -89,14 +89,26 @@ GPtrArray *channel_save_end(struct channel *channel, struct ledger *ledger)
     return backlog_take_unsynced(&channel->backlog);
 }
 
-bool channel_open(struct channel *channel, struct store *store, uint64_t owner, char **error)
+static bool open_as(struct channel *channel, struct store *store, uint64_t owner,
+                    enum backlog_mode mode, char **error)
 {
     *channel = (struct channel){ .store = store, .owner = owner };
     channel->end_saved = channel->end_at_mark = load_end(store, owner);
     g_autofree char *directory =
         g_strdup_printf("%s/backlog/%" PRIu64, store_directory(store), owner);
     return backlog_open(&channel->backlog, directory, load_cursor(channel), channel->end_saved,
-                        store_restored(store), error);
+                        mode, error);
+}
+
+bool channel_open(struct channel *channel, struct store *store, uint64_t owner, char **error)
+{
+    return open_as(channel, store, owner, store_restored(store) ? BACKLOG_SALVAGE : BACKLOG_RESUME,
+                   error);
+}
+
+bool channel_visit(struct channel *channel, struct store *store, uint64_t owner, char **error)
+{
+    return open_as(channel, store, owner, BACKLOG_VISIT, error);
 }
 
 void channel_close(struct channel *channel)

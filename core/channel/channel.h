@@ -55,6 +55,11 @@ struct parcel *parcel_new(struct batch *batch, struct prepared *prepared);
 void parcel_free(struct parcel *parcel);
 
 bool channel_open(struct channel *channel, struct store *store, uint64_t owner, char **error);
+
+/* As of the last commit, for reading beside whichever process runs on it. */
+bool channel_visit(struct channel *channel, struct store *store, uint64_t owner, char **error);
+
+/* Also after a failure to open. */
 void channel_close(struct channel *channel);
 
 /* Goes back to the committed cursor. Nothing may have been handed from memory since. */

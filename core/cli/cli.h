@@ -12,6 +12,7 @@ enum exit_status command_test(char **arguments);
 enum exit_status command_reference(char **arguments);
 enum exit_status command_status(char **arguments);
 enum exit_status command_reload(char **arguments);
+enum exit_status command_backlog(char **arguments);
 enum exit_status command_dead_letters(char **arguments);
 
 /* Runs every pipeline.lua in the folders of `directory`, each in a child process. */

@@ -13,6 +13,7 @@ static const struct command {
     { "check", "PIPELINE.lua", "Load a pipeline and report mistakes", command_check },
     { "status", "", "Show what a running pipeline is doing", command_status },
     { "reload", "", "Reload now, and report the result", command_reload },
+    { "backlog", "[SINK]", "List the backlogs, or print one as JSON", command_backlog },
     { "dead-letters", "[ACTION]", "List, show, replay or drop failed events",
       command_dead_letters },
     { "test", "[SPEC...]", "Run busted specs in Runnel's Lua", command_test },

@@ -118,6 +118,7 @@ function testing.pipeline(path, inputs, settings)
   end
   table.sort(names)
   for _, name in ipairs(names) do
+    ---@type any
     local given = inputs[name]
     for _, input in ipairs(type(given) == "table" and type(given[1]) == "table" and given or { given }) do
       table.insert(request.inputs, read_input(name, input))

@@ -1,4 +1,4 @@
-"""Drives the runnel binary as a user would. RUNNEL names the binary; the default is build/runnel."""
+"""Drives the runnel binary as a user would. RUNNEL names it; the default is build/runnel."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNNEL = os.environ.get("RUNNEL", str(ROOT / "build" / "runnel"))
-PATIENCE = int(os.environ.get("RUNNEL_PATIENCE", 60))  # seconds; only a failing test waits this long
+PATIENCE = int(os.environ.get("RUNNEL_PATIENCE", 60))  # seconds; only a failure waits this long
 
 # One line, so that line N of a test's pipeline is line N of the file.
 PRELUDE = "".join(

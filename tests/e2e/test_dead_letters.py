@@ -3,10 +3,10 @@
 import pytest
 from harness import wait_for
 
-PIPELINE = """local all = source.tail { paths = "in.log" }:pipe(function(e) e.n = (e.n or 0) + 1 end)
-  all:to(sink.file { name = "plain", path = "plain", format = format.text() })
+PIPELINE = """local s = source.tail { paths = "in.log" }:pipe(function(e) e.n = (e.n or 0) + 1 end)
+  s:to(sink.file { name = "plain", path = "plain", format = format.text() })
   %s
-  all:pipe(function(e)
+  s:pipe(function(e)
     e.n = e.n + 10
     %s
   end):to(sink.file { name = "scripted", path = "scripted" })"""

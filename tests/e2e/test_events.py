@@ -106,7 +106,8 @@ def test_a_copy_is_independent_of_its_original(app):
 
 def test_names_that_come_from_data_are_unlimited(app):
     text = "".join(f"k{n}\n" for n in range(20000))
-    events = app.transform(":pipe(function(e) e[e._raw] = { e._raw }; e.v = e[e._raw][1] end)", text)
+    events = app.transform(
+        ":pipe(function(e) e[e._raw] = { e._raw }; e.v = e[e._raw][1] end)", text)
     assert all(e[f"k{n}"] == [e["v"]] == [f"k{n}"] for n, e in enumerate(events))
     assert len(events) == 20000
 
@@ -154,7 +155,8 @@ def test_route_picks_a_sink_for_each_event(app, by, default):
       local function to(n) return sink.file {{ name = n, path = n, format = format.text() }} end
       local one = to "one"
       source.tail {{ paths = "in.log" }}:pipe(parse.json())
-        :route({by}, {{ a = one, b = one, ["404"] = to "two" }}, {'to "rest"' if default else 'nil'})
+        :route({by}, {{ a = one, b = one, ["404"] = to "two" }},
+          {'to "rest"' if default else 'nil'})
     """)
     app.once(0 if default else 3)
     assert app.lines("one") == ['{"k":"a"}', '{"k":"b"}']

@@ -1,5 +1,6 @@
 """Sinks that fail, hang or fill up, and backlogs that get damaged."""
 
+import json
 import os
 import subprocess
 
@@ -69,6 +70,19 @@ def test_a_backlog_keeps_every_kind_of_value(app):
     assert app.lines("down/out") == app.lines("well")
 
 
+def test_a_backlog_can_be_listed_and_exported_without_changing_it(app):
+    begin_outage(app)
+    app.start()
+    app.wait_for_lines("well", COUNT)
+    app.wait_for_checkpoint()
+    assert app.cli("backlog").stdout.split() == ["well", "0", "ill", str(COUNT)]
+    exported = app.cli("backlog", "ill").stdout.splitlines()
+    assert [json.loads(line)["_raw"] for line in exported] == numbered(0, COUNT)
+    assert "no sink" in app.cli("backlog", "other", status=1).stderr
+    (app / "down").unlink()
+    assert app.wait_for_lines("down/out", COUNT) == numbered(0, COUNT)
+
+
 def test_once_gives_up_on_a_dead_sink_and_the_next_run_delivers(app):
     begin_outage(app)
     assert f"waiting {COUNT}" in app.once(status=1).stderr
@@ -106,7 +120,7 @@ def flip_a_bit(path):
     (flip_a_bit, 3000),
     (lambda path: os.truncate(path, path.stat().st_size - 100), 3000),
     (lambda path: os.truncate(path, 0), COUNT / 2),
-    (Path.unlink, COUNT / 2),
+    (os.unlink, COUNT / 2),
 ], ids=["flipped", "torn", "emptied", "missing"])
 @pytest.mark.parametrize("which", [0, -1])
 def test_a_damaged_segment_costs_only_what_is_damaged_and_says_how_much(
@@ -179,7 +193,8 @@ def test_a_sink_whose_sync_fails_loses_nothing_and_stalls_no_other(faulty, origi
     (app / "hang").unlink()
     feed(300, 400)
     (app / "fail").unlink()
-    wait_for(lambda: app.status()["counts"]["waiting"] == 0 and "error" not in sink_status(app, "file"))
+    wait_for(lambda: app.status()["counts"]["waiting"] == 0
+             and "error" not in sink_status(app, "file"))
     assert counts_add_up(app.status())
     app.stop()
     app.process.stdin.close()

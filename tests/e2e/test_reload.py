@@ -41,7 +41,8 @@ def test_a_hundred_reloads_under_load_lose_and_double_nothing(app):
           local all = source.tail {{ paths = "in.log", fields = {{ edit = {n // 10} }} }}
             :pipe(function(e) e._raw = ("%s %d {n}"):format(e._raw:sub(1, 9), state.add("n")) end)
           all:to(sink.file {{ path = "out", format = format.text(), max_open = {1 + n // 7} }})
-          all:to(sink.directory {{ path = "dir", format = format.text(), prefix = "p{n // 5:02}" }})"""
+          all:to(sink.directory {{ path = "dir", format = format.text(),
+            prefix = "p{n // 5:02}" }})"""
 
     app.pipeline(version(0))
     app.start()

@@ -1,8 +1,8 @@
 ---Reads one line that a container runtime wrote.
-local json = require "runnel.json"
+local cjson = require "cjson"
 local time = require "runnel.time"
 
-local BRACE, BACKSLASH, RETURN, FULL, PARTIAL = ("{\\\rFP"):byte(1, 5)
+local BRACE, NEWLINE, RETURN, FULL, PARTIAL = ("{\n\rFP"):byte(1, 5)
 
 ---"2024-03-05T14:07:09.250000000Z stdout F text", where P in place of F marks a fragment.
 ---@param line string
@@ -23,44 +23,20 @@ local function read_cri(line)
   return line:sub(tags_end + 1), stream, line:sub(1, gap - 1), tag == FULL
 end
 
----@param line string
----@return string? text
----@return string? stream
----@return string? stamp
----@return boolean? ends
-local function decode_docker(line)
-  local record = json.decode(line)
-  if type(record) ~= "table" or type(record.log) ~= "string" then
-    return nil
-  elseif type(record.stream) ~= "string" or type(record.time) ~= "string" then
-    return nil
-  end
-  local ends = record.log:sub(-1) == "\n"
-  return ends and record.log:sub(1, -2) or record.log, record.stream, record.time, ends
-end
-
-local OPENING, STDOUT, STDERR = '{"log":"', '","stream":"stdout","time":"', '","stream":"stderr","time":"'
-
 ---'{"log":"text\n","stream":"stdout","time":"2024-03-05T14:07:09.25Z"}', where a fragment has no "\n".
----A line in just that layout is cut by position, which is several times faster than decoding it all.
 ---@param line string
 ---@return string? text
 ---@return string? stream
 ---@return string? stamp
 ---@return boolean? ends
 local function read_docker(line)
-  local at = line:sub(1, #OPENING) == OPENING and line:find('\\n","stream":"std', 1, true)
-  local middle = at and line:sub(at + 2, at + 1 + #STDOUT)
-  if not at or (middle ~= STDOUT and middle ~= STDERR) or line:byte(at - 1) == BACKSLASH then
-    return decode_docker(line)
-  elseif line:find('"', at + 2 + #STDOUT, true) ~= #line - 1 then
-    return decode_docker(line)
+  local decoded, record = pcall(cjson.decode, line)
+  local text = decoded and record.log
+  if type(text) ~= "string" or type(record.stream) ~= "string" or type(record.time) ~= "string" then
+    return nil
   end
-  local text = line:sub(#OPENING + 1, at - 1) --[[@as string?]]
-  if line:find("\\", 1, true) < at or line:find('"', #OPENING + 1, true) < at then
-    text = json.decode('"' .. text .. '"')
-  end
-  return text, middle == STDOUT and "stdout" or "stderr", line:sub(at + 2 + #STDOUT, -3), true
+  local ends = text:byte(-1) == NEWLINE
+  return ends and text:sub(1, -2) or text, record.stream, record.time, ends
 end
 
 ---@param line string

@@ -121,6 +121,12 @@ def test_static_fields_are_whole_and_by_default_leave_what_is_there(app, step, o
     ]
 
 
+def test_a_static_value_may_be_quoted_or_have_a_comment(app):
+    app.write("s.conf", """a=ams  # checked\nb = " x # y " # z\nc='q'\nd = #fff\ne="a" or "b"\n""")
+    [event] = app.transform(':pipe(enrich.static_file { file = "s.conf" })', "line")
+    assert [event[name] for name in "abcde"] == ["ams", " x # y ", "q", "#fff", '"a" or "b"']
+
+
 @pytest.mark.parametrize("line", ["no value", "=ams"])
 def test_a_malformed_static_line_is_refused_by_file_and_line(app, line):
     app.write("s.conf", f"a=1\n\n{line}\nb=2\n")

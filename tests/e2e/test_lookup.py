@@ -19,7 +19,8 @@ REGIONS = {
     '# regions\n\n range ; region ;\n10.0.0.0/8 ;\u00a0north;\n;;\n10.1.0.0/16;Bergen, NH\n'
     '2001:DB8::/32; "six" \nWeb1;lab\nweb1;lab',
     CLEAN.replace(",", "\t").replace("\t NH", ", NH"),
-], ids=["clean", "windows", "untidy", "tabs"])
+    "," + CLEAN.replace("\n", "\n,"),
+], ids=["clean", "windows", "untidy", "tabs", "empty first column"])
 def test_a_rule_file_matches_words_and_the_narrowest_range(app, rules):
     app.write("rules.csv", rules)
     events = app.transform(FROM_FILE, "\n".join(REGIONS))

@@ -28,6 +28,9 @@ local function read_header(options, header, number)
     return column_named(header, name) or refuse('no column is named "%s"; it has %s', name, table.concat(header, ", "))
   end
   local key, fields, count = options.key_column and find(options.key_column) or 1, {}, 0
+  while header[key] == "" and header[key + 1] do
+    key = key + 1
+  end
   if header[key]:find "^%d+%.%d+%.%d+%.%d+" or header[key]:find "^%x*:%x*:" then
     refuse('the first row must name the columns, as in "range,region"')
   end
@@ -57,9 +60,9 @@ local function read_file(options)
   local next_row = rules.rows(path)
   local header_line, header = next_row()
   if not header_line then
-    return rules.refuse_empty(path, EXAMPLE)
+    rules.refuse_empty(path, EXAMPLE)
   end
-  local key, fields = read_header(options, header, header_line)
+  local key, fields = read_header(options, header, header_line --[[@as integer]])
   while header[#header] == "" do
     header[#header] = nil
   end

@@ -90,10 +90,10 @@ function rules.rows(path)
           if not cell then
             rules.refuse(path, first, 'a quoted cell does not end at its closing quote; write a quote in it as ""')
           end
-          cells[#cells + 1], number = cell, number + select(2, cell:gsub("\n", ""))
+          cells[#cells + 1] = cell
         until text:sub(stop, stop) == "\n"
       end
-      at, number = stop + 1, number + 1
+      at, number = stop + 1, number + select(2, text:sub(at, stop):gsub("\n", ""))
       if table.concat(cells) ~= "" then
         return first, cells
       end

@@ -1,6 +1,17 @@
 local rules = require "runnel.enrich.rules"
 local step = require "runnel.step"
 
+---Text in quotes is taken as it is. Otherwise a "#" between spaces starts a comment.
+---@param text string
+---@return string
+local function read_value(text)
+  local _, quoted, rest = text:match "^%s*([\"'])(.-)%1%s*(.*)$"
+  if quoted and (rest == "" or rest:find "^#") then
+    return quoted
+  end
+  return rules.trim((text:gsub("%s#%s.*", "")))
+end
+
 return step.declare {
   name = "enrich.static_file",
   help = "Gives every event the fields that a file lists. Saving the file reloads it.",
@@ -15,7 +26,7 @@ return step.declare {
       if not name then
         rules.refuse(path, number, 'expected a name, "=" and a value, as in "datacenter=ams"')
       end
-      name, value = rules.trim(name), rules.trim(value)
+      name, value = rules.trim(name), read_value(value)
       if fields[name] and fields[name] ~= value then
         step.note(("%s:%d sets %s again, in place of the earlier value"):format(path, number, name))
       end

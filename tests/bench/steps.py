@@ -108,17 +108,20 @@ def growth(folder, row, makers):
 
 
 def superlinear_inputs(folder, row):
-    """Tries all the hostile inputs together, and each by itself if that looks bad."""
+    """Tries all the hostile inputs together, and halves any group whose long lines cost more."""
     makers = hostile.makers(next(sample(row.sample, 1)).encode())
-    short, long = growth(folder, row, makers.values())
-    if long < short + NOISE_S:
-        return []
 
-    def grows(make):
-        short, long = growth(folder, row, [make])
-        return long > max(GROWTH_LIMIT * short, short + NOISE_S)
+    def costs_more(names, factor):
+        short, long = growth(folder, row, [makers[name] for name in names])
+        return long > max(factor * short, short + NOISE_S)
 
-    return [name for name, make in makers.items() if grows(make) and grows(make)]
+    def search(names):
+        if len(names) == 1:
+            return names if all(costs_more(names, GROWTH_LIMIT) for _ in range(2)) else []
+        middle = len(names) // 2
+        return search(names[:middle]) + search(names[middle:]) if costs_more(names, 1) else []
+
+    return search(list(makers))
 
 
 def result_row(row, cost, events, superlinear):

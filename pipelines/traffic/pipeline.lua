@@ -23,7 +23,13 @@ for _, rule in ipairs { { transform.keep, "include.conf" }, { transform.drop, "e
 end
 
 local minutes = requests
-  :pipe(enrich.lookup { key = "client", file = "regions.csv", default = "other" })
+  :pipe(enrich.lookup {
+    key = "client",
+    file = "regions.csv",
+    key_column = "range",
+    columns = "region",
+    default = "other",
+  })
   :pipe(transform.window {
     size = "1m",
     by = "region",
@@ -32,7 +38,7 @@ local minutes = requests
 minutes:to(sink.directory { name = "minutes", path = "out/minutes/dt=%Y-%m-%d" })
 
 minutes
-  :pipe(enrich.lookup { key = "region", file = "capacity.csv" })
+  :pipe(enrich.lookup { key = "region", file = "capacity.csv", key_column = "region", columns = "capacity" })
   :pipe(function(e)
     if not e.capacity then
       return false

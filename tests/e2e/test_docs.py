@@ -22,6 +22,7 @@ SURROUNDINGS = (
 )
 RULE_FILES = {
     "customers.conf": "shop: web1\n",
+    "regions.csv": "range,region\n10.0.0.0/8,office\n",
 }
 
 

@@ -1,9 +1,9 @@
 #include "source/framer.h"
 
 #include "base/clock.h"
-#include "base/log.h"
+#include "source/matcher.h"
+#include "source/newlines.h"
 #include "source/source.h"
-#include "text/regex.h"
 
 /* A guess that sizes a batch's table of events. */
 enum { USUAL_LINE_BYTES = 160 };
@@ -18,6 +18,8 @@ struct pass {
     uint64_t offset;    /* and its offset in the stream */
     uint64_t skipped;
     uint64_t hole_bytes;
+    struct matcher matcher;
+    bool other_join; /* than a newline */
     bool start_unproven;
     bool cut_line; /* the input's last line was emitted, though it may go on */
     GIConv converter;
@@ -53,14 +55,18 @@ static void replace_text(struct pass *pass, struct event *event, struct span tex
     event->raw_len = (uint32_t)text.len;
 }
 
-static struct event *emit(struct pass *pass, struct span input)
+static void decode(struct pass *pass, struct event *event)
+{
+    if (!encoding_decode(pass->encoding, pass->converter, event_raw(event), &pass->decoded))
+        framing_mark(pass->batch, event, MARK_INVALID_TEXT);
+    replace_text(pass, event, buffer_span(&pass->decoded));
+}
+
+ALWAYS_INLINE struct event *emit(struct pass *pass, struct span input)
 {
     struct event *event = add_event(pass, input);
-    if (pass->encoding->name != NULL) {
-        if (!encoding_decode(pass->encoding, pass->converter, input, &pass->decoded))
-            framing_mark(pass->batch, event, MARK_INVALID_TEXT);
-        replace_text(pass, event, buffer_span(&pass->decoded));
-    }
+    if (pass->encoding->name != NULL)
+        decode(pass, event);
     return event;
 }
 
@@ -90,12 +96,8 @@ ALWAYS_INLINE bool starts_event(struct pass *pass, struct span line)
     const struct framing *framing = pass->framing;
     if (framing->pattern == NULL)
         return false;
-    enum regex_result result = regex_match(framing->pattern, readable(pass, line), 0, NULL);
-    if (G_UNLIKELY(result == REGEX_GAVE_UP))
-        log_warning("%s: the multiline pattern took too long on a line, which counts as no match; "
-                    "simplify the pattern, or anchor it with ^",
-                    pass->batch->origin.source);
-    return (result == REGEX_MATCH) == (framing->joining == JOIN_UNTIL_START);
+    return matcher_test(&pass->matcher, readable(pass, line)) ==
+           (framing->joining == JOIN_UNTIL_START);
 }
 
 ALWAYS_INLINE bool ends_event(struct pass *pass, struct span line)
@@ -127,8 +129,7 @@ static struct event *emit_held(struct pass *pass)
     if (G_UNLIKELY(pass->start_unproven))
         record_start(pass, pass->held, pass->held_lines);
     struct event *event = emit(pass, pass->held);
-    if (pass->held_lines > 1 &&
-        (pass->held_returns || !span_equal(pass->framing->join, SPAN("\n"))))
+    if ((pass->held_returns || pass->other_join) && pass->held_lines > 1)
         rejoin(pass, event);
     pass->held_lines = 0;
     pass->held_returns = false;
@@ -190,7 +191,7 @@ static void refuse_line(struct pass *pass, struct span line)
 }
 
 /* `whole` lacks only its newline. */
-ALWAYS_INLINE void take_line(struct pass *pass, struct span whole)
+static void take_line(struct pass *pass, struct span whole)
 {
     const struct encoding *encoding = pass->encoding;
     size_t unit = encoding->unit;
@@ -204,31 +205,67 @@ ALWAYS_INLINE void take_line(struct pass *pass, struct span whole)
         join_keyed_line(pass, line);
     else if (pass->framing->joining != JOIN_NOTHING)
         join_line(pass, line, had_return);
-    else if (encoding->name == NULL)
-        add_event(pass, line);
     else
         emit(pass, line);
+}
+
+static const char *pass_hole(struct pass *pass, struct span input)
+{
+    size_t nuls = encoding_leading_nuls(pass->encoding, input);
+    if (nuls > 0)
+        emit_held(pass);
+    pass->hole_bytes += nuls;
+    return input.ptr + nuls;
+}
+
+/* These two return where the line after the last newline begins. This one takes any input. */
+static const char *take_any_lines(struct pass *pass, const char *at, const char *end)
+{
+    while (at < end) {
+        if (*at == '\0')
+            at = pass_hole(pass, span_between(at, end));
+        const char *newline = encoding_find_newline(pass->encoding, span_between(at, end));
+        if (newline == NULL)
+            break;
+        take_line(pass, span_between(at, newline));
+        at = newline + pass->encoding->unit;
+    }
+    return at;
+}
+
+ALWAYS_INLINE const char *take_utf8_lines(struct pass *pass, const char *at, const char *end,
+                                          bool joins)
+{
+    struct newlines newlines;
+    size_t limit = pass->framing->max_bytes;
+    for (const char *stretch = at; stretch < end; stretch += NEWLINES_STRETCH) {
+        size_t len = MIN((size_t)(end - stretch), NEWLINES_STRETCH);
+        size_t count = newlines_find(&newlines, (struct span){ stretch, len });
+        for (size_t i = 0; i < count; i++) {
+            const char *newline = stretch + newlines.at[i];
+            struct span line = span_between(at, newline);
+            bool had_return = line.len > 0 && newline[-1] == '\r';
+            line.len -= had_return;
+            if (G_UNLIKELY(*at == '\0' || line.len > limit))
+                take_any_lines(pass, at, newline + 1);
+            else if (joins)
+                join_line(pass, line, had_return);
+            else
+                add_event(pass, line);
+            at = newline + 1;
+        }
+    }
+    return at;
 }
 
 /* Returns what follows the last newline. */
 static struct span take_lines(struct pass *pass, struct span input)
 {
-    const struct encoding *encoding = pass->encoding;
     const char *at = input.ptr, *end = span_end(input);
-    while (at < end) {
-        size_t nuls = *at == '\0' ? encoding_leading_nuls(encoding, span_between(at, end)) : 0;
-        if (G_UNLIKELY(nuls > 0)) {
-            emit_held(pass);
-            pass->hole_bytes += nuls;
-            at += nuls;
-        }
-        const char *newline = encoding_find_newline(encoding, span_between(at, end));
-        if (newline == NULL)
-            break;
-        take_line(pass, span_between(at, newline));
-        at = newline + encoding->unit;
-    }
-    return span_between(at, end);
+    if (pass->encoding->name == NULL && pass->framing->key == NULL && pass->skipped == 0)
+        at = pass->framing->joining == JOIN_NOTHING ? take_utf8_lines(pass, at, end, false)
+                                                    : take_utf8_lines(pass, at, end, true);
+    return span_between(take_any_lines(pass, at, end), end);
 }
 
 /* Returns what is still left of the unfinished line. */
@@ -327,6 +364,7 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
         .offset = framer->offset,
         .skipped = framer->skipped,
         .start_unproven = framing->joining == JOIN_UNTIL_START && !framing->start_record->settled,
+        .other_join = !span_equal(framing->join, SPAN("\n")),
         .strands = &framer->strands,
         .output = { framing, batch, &pass.model, clock_steady_ms() },
     };
@@ -338,6 +376,9 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
     if (pass.encoding->name != NULL)
         pass.converter = g_iconv_open("UTF-8", pass.encoding->name);
     batch_reserve(batch, (uint32_t)(MIN(len, BATCH_INPUT_BYTES) / USUAL_LINE_BYTES + 1));
+
+    if (framing->pattern != NULL)
+        matcher_begin(&pass.matcher, framing, batch->origin.source);
 
     if (framing->key == NULL) /* but the rules may have had one before */
         strands_flush(pass.strands, &pass.output, INT64_MAX, NULL);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "event/options.h"
+#include "source/matcher.h"
 #include "text/regex.h"
 
 enum { LONGEST_EVENT = 16 * 1024 * 1024, SUSPICIOUS_MISSES = 500 };
@@ -50,6 +51,7 @@ static bool read_multiline(struct framing *framing, const struct value *given, c
                fail(error, "multiline.terminator must fit on one line; give only its last line");
     }
     g_autofree char *cause = NULL;
+    framing->pattern_looks_ahead = matcher_may_look_ahead(text);
     framing->pattern = regex_new(text, false, &cause);
     return framing->pattern != NULL || fail(error, "multiline.%s: %s", rule, cause);
 }

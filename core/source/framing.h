@@ -18,7 +18,8 @@ struct framing {
 
     enum joining joining;
     struct regex *pattern;
-    struct regex *key; /* or NULL; it has at most one group */
+    bool pattern_looks_ahead; /* what follows a match may have a say in it */
+    struct regex *key;        /* or NULL; it has at most one group */
     struct span terminator, join;
     int64_t event_timeout_ms;
     struct start_record *start_record;

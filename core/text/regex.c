@@ -185,6 +185,11 @@ void regex_free(struct regex *regex)
     g_free(regex);
 }
 
+const bool *regex_impossible_starts(const struct regex *regex)
+{
+    return regex->never_starts;
+}
+
 uint32_t regex_group_count(const struct regex *regex)
 {
     return regex->group_count;

@@ -31,6 +31,9 @@ enum regex_result regex_search(const struct regex *regex, const char *text, size
 /* An `anchored` pattern matches only at the position where the search starts. */
 struct regex *regex_new(struct span pattern, bool anchored, char **error);
 
+/* A table of 256, true for each byte that no text that matches can begin with. */
+const bool *regex_impossible_starts(const struct regex *regex);
+
 /* Searches padded `text` from byte `start`. On a match, fills `groups`, unless that is NULL, with
  * group 0 and then every other; a group that took no part has a NULL ptr. */
 enum regex_result regex_match(const struct regex *regex, struct span text, size_t start,

@@ -20,6 +20,12 @@ ALWAYS_INLINE unsigned scan_equal(const char *at, char byte)
     return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(scan_load(at), _mm_set1_epi8(byte)));
 }
 
+/* Bytes that equal those of `other`. */
+ALWAYS_INLINE unsigned scan_same(const char *at, const char *other)
+{
+    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(scan_load(at), scan_load(other)));
+}
+
 /* Bytes outside ASCII. */
 ALWAYS_INLINE unsigned scan_high(const char *at)
 {
@@ -59,6 +65,14 @@ ALWAYS_INLINE unsigned scan_range(const char *at, unsigned char lowest, unsigned
 ALWAYS_INLINE unsigned scan_equal(const char *at, char byte)
 {
     return scan_range(at, (unsigned char)byte, (unsigned char)byte);
+}
+
+ALWAYS_INLINE unsigned scan_same(const char *at, const char *other)
+{
+    unsigned mask = 0;
+    for (unsigned i = 0; i < SCAN_WIDTH; i++)
+        mask |= (unsigned)(at[i] == other[i]) << i;
+    return mask;
 }
 
 ALWAYS_INLINE unsigned scan_high(const char *at)

@@ -19,6 +19,11 @@ def traces(name, count):
     ('start = "^E"', "stray\nE1\n a\n\n b\n\nE2\n", ["stray", "E1\n a\n\n b", "E2"]),
     ('start = "^E.$", join = " | "', "E1\r\na\r\nE2\r\n", ["E1 | a", "E2"]),
     (r"continues = [[^(\s|Caused by)]]", "a\n b\nCaused by c\nd\n", ["a\n b\nCaused by c", "d"]),
+    ('start = "^E1"', "E1\nE1\nE\nE2\nE12\n", ["E1", "E1\nE\nE2", "E12"]),
+    *[
+        (f"start = [[{start}]]", "E1\nE1\nE12\nE1\n", ["E1", "E1\nE12", "E1"])
+        for start in ("^E1$", r"^E1\b", "^E1(?!2)", r"^E1\z")
+    ],
     ('terminator = "|#]"', "[#|a\nb|#]\n\n[#|c|#]\n", ["[#|a\nb|#]", "[#|c|#]"]),
 ])
 def test_each_rule_joins_lines(app, rule, content, events):

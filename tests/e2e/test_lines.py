@@ -37,7 +37,7 @@ def test_a_line_that_is_never_finished_is_emitted_with_a_mark(app):
 
 @pytest.mark.parametrize("rule", ["", 'start = "^E"', 'start = "^E", key = "^E"'])
 @pytest.mark.parametrize("rest", ["bc", ""])
-def test_the_rest_of_a_line_that_was_emitted_is_marked_unless_it_is_only_the_newline(app, rule, rest):
+def test_the_rest_of_an_emitted_line_is_marked_unless_it_is_only_the_newline(app, rule, rest):
     multiline = f', multiline = {{ {rule}, timeout = "100ms" }}' if rule else ""
     tail(app, 'paths = "in/app.log", line_timeout = "200ms"' + multiline)
     app.write("in/app.log", "E user=a")

@@ -63,7 +63,7 @@ def test_numbered_logs_that_run_side_by_side_each_keep_their_own_rotations(app):
     assert messages(app) == LOG + LOG + ["unread", "next"]
 
 
-@pytest.mark.parametrize("name", ["app.log-8443", "app.log.12345", "app-2.log", "app.log.2.gz"])
+@pytest.mark.parametrize("name", ["app.log-8443", "app.log.bak", "app-2.log", "app.log.2.gz"])
 def test_a_sibling_is_named_but_not_read_while_the_log_has_not_rotated(app, name):
     first_run(app, LOG)
     app.write(f"in/{name}", gzip.compress(b"other\n") if name.endswith("gz") else "other\n")
@@ -133,7 +133,8 @@ def test_a_presumed_rotation_that_keeps_growing_is_given_up(app):
 def test_a_matched_sibling_has_the_fields_of_its_own_group(app):
     app.write("in/db", "one\n")
     app.write("in/db-2", "two\n")
-    tail(app, 'paths = { { paths = "in/db-*", fields = { n = 2 } }, { paths = "in/*", fields = { n = 1 } } }')
+    tail(app, """paths = { { paths = "in/db-*", fields = { n = 2 } },
+                           { paths = "in/*", fields = { n = 1 } } }""")
     app.once()
     assert {event["message"]: event["n"] for event in app.events("out")} == {"one": 1, "two": 2}
 
@@ -166,7 +167,7 @@ def test_a_file_moved_by_copying_is_known_by_its_time_and_the_log_says_so(app, l
 
 @pytest.mark.parametrize("pattern", ["in/app.log", "in/*"])
 @pytest.mark.parametrize("count", [0, 3, 50])
-def test_dated_archives_made_during_a_stop_are_read_however_little_the_log_held(app, count, pattern):
+def test_dated_archives_made_during_a_stop_are_read_however_small_the_log(app, count, pattern):
     lines = LOG[:count]
     first_run(app, lines, f'paths = "{pattern}"')
     for day in (1, 2, 3):

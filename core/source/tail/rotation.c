@@ -44,7 +44,7 @@ void *rotation_find_log(const char *path, log_lookup *lookup, void *context)
     void *found = path[strlen(log)] != '\0' ? lookup(context, log) : NULL;
     if (found != NULL)
         return found;
-    if (!g_str_has_suffix(log, ".old"))
+    if (!g_str_has_suffix(log, ".old") && !g_str_has_suffix(log, ".bak"))
         return find_without_stamp(span_of(log), SPAN(""), lookup, context);
     *strrchr(log, '.') = '\0';
     return lookup(context, log);

@@ -9,7 +9,7 @@
 typedef void *log_lookup(void *context, const char *log);
 
 /* The first answer for a log that `path` is named as a rotation of, the longest name first: LOG.1,
- * LOG-20240131, LOG_2024-01-31T10:00, LOG.old or LOG.gz. Or NULL. */
+ * LOG-20240131, LOG_2024-01-31T10:00, LOG.old, LOG.bak or LOG.gz. Or NULL. */
 void *rotation_find_log(const char *path, log_lookup *lookup, void *context);
 
 /* The same for a stamp before the extension, as in app.1.log and app-2024-01-31-1.log. Logs that

@@ -128,6 +128,11 @@ static const char *read_header(struct columns_parsing *state)
                             LONGEST_HEADER);
     if (problem != NULL)
         return arena_printf(arena, "column %u of the header row %s", state->count, problem);
+    const char *other =
+        state->count == 1 ? strpbrk(arena_text(arena, state->header), ",;\t|") : NULL;
+    if (other != NULL && *other != step->delimiter)
+        return arena_printf(arena, "the header row is one column, but holds \"%c\"; set delimiter",
+                            *other);
 
     g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
     g_autofree char *error = NULL;
@@ -172,6 +177,9 @@ ALWAYS_INLINE void parse(struct parsing *parsing, struct event *event, const str
     const struct capture *bad;
     if ((problem = cut(step, value_span(input), parsing->arena, state->pieces, &count)) != NULL)
         parsing_fail(parsing, event, "column %u %s", count, problem);
+    else if (count != state->count && state->header.ptr != NULL)
+        parsing_fail(parsing, event, "found %u columns, but the header row \"%.*s\" has %u", count,
+                     EXCERPT(state->header), state->count);
     else if (count != state->count)
         parsing_fail(parsing, event, "expected %u columns, but found %u", state->count, count);
     else if ((bad = captures_apply(&state->captures, state->pieces, parsing, event)) != NULL)

@@ -96,13 +96,16 @@ describe("parse.csv", function()
 
   it("says what is wrong with a row", function()
     assert.same({
-      { _error = "parse.csv: expected 2 columns, but found 1" },
-      { _error = "parse.csv: expected 2 columns, but found 3" },
+      { _error = 'parse.csv: found 1 columns, but the header row "a,b" has 2' },
+      { _error = 'parse.csv: found 3 columns, but the header row "a,b" has 2' },
       { _error = 'parse.csv: b must be an integer, not "x"' },
       { _error = "parse.csv: column 1 has text after its closing quote; a quote inside a value must be doubled" },
     }, rows({ types = { b = "integer" } }, { "a,b", "1", "1,2,3", "1,x", '"a"b",1' }))
     assert.matches("column 2 has a quote that is not closed.*multiline", rows({}, { "a,b", '1,"x""' })[1]._error)
     assert.matches('types has "b", which is not in', rows({ types = { b = "float" } }, { "a,B", "1,2" })[1]._error)
+    assert.matches("expected 1 columns, but found 2", rows({ names = "a" }, { "1,2" })[1]._error)
+    assert.matches('holds ";"; set delimiter', rows({}, { "a;b", "1;2" })[1]._error)
+    assert.matches("bare carriage return", rows({}, { "a,b\r1,2" })[1]._error)
     assert.matches("over 2000 columns", rows({}, { (","):rep(3000), "1" })[1]._error)
   end)
 end)

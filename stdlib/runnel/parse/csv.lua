@@ -38,7 +38,10 @@ local function header_step(options)
       return true
     end
     local header = cache[stream] or headers:get(stream) or e._offset <= LONGEST_BOM and AWAITED
-    if header == AWAITED then
+    if header == AWAITED and text:find "\r[^\r\n]" then
+      e._error = "parse.csv: these rows end in a bare carriage return; save the file with LF or CRLF"
+      return true
+    elseif header == AWAITED then
       local is_header = not is_comment(text, options.comment) and text:find "%S"
       remember(stream, is_header and text:sub(1, LONGEST_HEADER + 1) or AWAITED)
       return false

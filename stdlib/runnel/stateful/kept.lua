@@ -27,7 +27,7 @@ Kept.decode = buffer.decode
 ---A table of `runnel.state` that forgets nothing.
 ---@param name string
 ---@return runnel.StateTable
-function Kept.rows(name)
+function Kept.table(name)
   return state.table { name = name, max_keys = 2 ^ 40, max_size = "1TiB" }
 end
 
@@ -35,7 +35,7 @@ end
 ---@param name string
 ---@return runnel.Kept
 function Kept.open(name)
-  local rows = Kept.rows(name)
+  local rows = Kept.table(name)
   local self = setmetatable({ rows = rows, items = {}, sizes = {}, changed = {}, count = 0, bytes = 0 }, Kept)
   for _, key in ipairs(rows:keys()) do
     local text = rows:get(key)

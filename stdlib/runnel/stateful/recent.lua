@@ -61,7 +61,7 @@ end
 ---@param decide runnel.Decide
 ---@return runnel.Recent
 local function open(prefix, options, decide)
-  local rows, by, rounds, last = Kept.rows(prefix), json.encode(options.by), {}, 1
+  local rows, by, rounds, last = Kept.table(prefix), json.encode(options.by), {}, 1
   local stale = (rows:get "by" or by) ~= by
   if stale then
     log.info("%s has another by, and starts afresh", prefix)

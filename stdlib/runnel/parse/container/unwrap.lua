@@ -3,6 +3,9 @@ local cjson = require "cjson"
 local time = require "runnel.time"
 
 local BRACE, NEWLINE, RETURN, FULL, PARTIAL = ("{\n\rFP"):byte(1, 5)
+local OPENING, MIDDLE = '{"log":"', '\\n","stream":"%s","time":"'
+local MIDDLES = { [MIDDLE:format "stdout"] = "stdout", [MIDDLE:format "stderr"] = "stderr" }
+local MIDDLE_LENGTH = #MIDDLE:format "stdout"
 
 ---"2024-03-05T14:07:09.250000000Z stdout F text", where P in place of F marks a fragment.
 ---@param line string
@@ -30,6 +33,14 @@ end
 ---@return string? stamp
 ---@return boolean? ends
 local function read_docker(line)
+  -- Docker's own layout, with no escape but the last, is cut by position, which LuaJIT compiles.
+  local at = line:find("\\", 1, true)
+  local stream = at and MIDDLES[line:sub(at, at + MIDDLE_LENGTH - 1)]
+  if stream and line:sub(1, #OPENING) == OPENING and line:find('"', #OPENING + 1, true) > at then
+    if line:find('"', at + MIDDLE_LENGTH, true) == #line - 1 then
+      return line:sub(#OPENING + 1, at - 1), stream, line:sub(at + MIDDLE_LENGTH, -3), true
+    end
+  end
   local decoded, record = pcall(cjson.decode, line)
   local text = decoded and record.log
   if type(text) ~= "string" or type(record.stream) ~= "string" or type(record.time) ~= "string" then

@@ -93,7 +93,7 @@ end
 ---Makes the function that gives an event's key. It is generated, so that it has no loop and LuaJIT
 ---compiles it into its caller.
 ---@param fields string[]
----@return fun(e: runnel.Event|table): string
+---@return fun(e: runnel.Event): string
 function common.key_reader(fields)
   local parts = { '""' }
   for i, field in ipairs(fields) do

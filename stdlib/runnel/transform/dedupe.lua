@@ -27,7 +27,7 @@ return step.declare {
       error("by must name at least one field", 0)
     end
     local within, key_of = options.within or math.huge, common.key_reader(options.by)
-    local no_key, first = key_of {}, options.by[1]
+    local no_key, first = common.key_part(nil):rep(#options.by), options.by[1]
     return Recent.step(common.claim("transform.dedupe", options.name), options, function(passed_at, e)
       local at = e._time
       if passed_at and math.abs(at - passed_at) < within then

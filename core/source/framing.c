@@ -92,7 +92,7 @@ void framing_record_start(const struct framing *framing, const char *source, boo
     struct start_record *record = framing->start_record;
     if (matched)
         record->settled = true;
-    else if ((record->misses += lines) >= SUSPICIOUS_MISSES &&
+    else if (atomic_fetch_add(&record->misses, lines) + lines >= SUSPICIOUS_MISSES &&
              !atomic_exchange(&record->settled, true))
         log_warning("%s: multiline.start has matched none of the first %zu lines, so they are "
                     "joined into large events; check it against the first line of an event",

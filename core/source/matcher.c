@@ -10,7 +10,7 @@ bool matcher_may_look_ahead(struct span pattern)
 {
     for (size_t i = 0; i < pattern.len; i++) {
         struct span rest = { pattern.ptr + i, pattern.len - i };
-        char byte = rest.ptr[0], next = rest.len > 1 ? rest.ptr[1] : ' ';
+        char byte = rest.ptr[0], next = *(rest.len > 1 ? rest.ptr + 1 : " ");
         bool assertion = byte == '\\' && g_ascii_isalnum(next) && strchr("dDsSwWt", next) == NULL;
         bool special_group =
             byte == '(' && (next == '*' || next == '?') && !span_starts_with(rest, SPAN("(?:"));

@@ -35,7 +35,9 @@ int32_t script_remember(struct call *call, const char *table, const char *key, s
                         const struct value *value, size_t max_keys, size_t max_bytes);
 const struct value *script_remembered_keys(struct call *call, const char *table);
 
-uint32_t script_hash_name(const char *text, size_t len);
+/* A double, because LuaJIT takes the unused half of a returned uint32_t for zeros, and C does not
+ * promise that. */
+double script_hash_name(const char *text, size_t len);
 const char *script_hostname(void);
 double script_now_ms(void);
 /* See log_add_printable. */

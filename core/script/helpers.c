@@ -104,7 +104,7 @@ const struct value *script_remembered_keys(struct call *call, const char *table)
     return boxed(arena, keys);
 }
 
-uint32_t script_hash_name(const char *text, size_t len)
+double script_hash_name(const char *text, size_t len)
 {
     return name_of((struct span){ text, len }).hash;
 }

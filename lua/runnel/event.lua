@@ -130,4 +130,12 @@ function event.time_unknown(e)
   handle.call.event.flags = bit.bor(handle.call.event.flags, C.EVENT_TIME_UNKNOWN)
 end
 
+---Whether a parser tried to read the event's time, and failed.
+---@param e runnel.Event
+---@return boolean
+function event.time_is_unknown(e)
+  handle.check(e)
+  return bit.band(handle.call.event.flags, C.EVENT_TIME_UNKNOWN) ~= 0
+end
+
 return event

@@ -45,6 +45,11 @@ function graph.add(node)
     error("the pipeline's sources, steps and sinks must be set up while it loads, not inside a step", 0)
   end
   node.where = node.fn and explain.definition(node.fn) or node.where or explain.where() or "?"
+  for _, other in ipairs(node.after and nodes or {}) do
+    if other.after == node.after then
+      error("this step keeps state, and is already in the pipeline; make another, with its own name", 0)
+    end
+  end
   node.edges = {}
   nodes[#nodes + 1] = node
   return node

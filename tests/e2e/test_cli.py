@@ -41,6 +41,7 @@ COPY = TAIL + ':to(sink.file { path = "out", format = format.text() })'
     (TAIL + ":pip(parse.json())", 'did you mean "pipe"?'),
     (TAIL + ":pipe(sink.null())", "takes a step or a function, not a sink"),
     (TAIL + ":to(nil)", "takes a sink, not nil"),
+    (f"local w = transform.window {{ size = '1m' }}; {TAIL}:pipe(w):pipe(w)", "keeps state"),
     (f"{COPY}; {TAIL}:to(sink.null())", "give this one its own name"),
     (TAIL + ":to(sink.file { path = './in.log' })", "would read again without end"),
     ('require("runnel.state").get "x"', "inside a step"),

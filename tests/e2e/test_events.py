@@ -112,6 +112,12 @@ def test_names_that_come_from_data_are_unlimited(app):
     assert len(events) == 20000
 
 
+def test_names_that_compiled_code_makes_are_the_ones_that_parsers_make(app):
+    text = "".join(f'{{"name":"k{n}","k{n}":{n}}}\n' for n in range(20000))
+    events = app.transform(JSON + ":pipe(function(e) e.found = e[e.name] end)", text)
+    assert [e.get("found") for e in events] == list(range(20000))
+
+
 def test_ordinary_variables_see_events_in_order_across_batches(app):
     app.write("in.log", "".join(f"{n} {'x' * 100}\n" for n in range(1, 50001)))
     app.pipeline("""local n = 0

@@ -1,6 +1,4 @@
 ---What the steps that remember things share: names for their state, and keys made of fields.
-local C = require "runnel.ffi"
-local handle = require "runnel.handle"
 local hash = require "runnel.hash"
 local json = require "runnel.json"
 local step = require "runnel.step"
@@ -64,13 +62,6 @@ function common.timed(open)
       end
     end,
   }
-end
-
----@param e runnel.Event
----@return boolean
-function common.time_is_unknown(e)
-  handle.check(e)
-  return bit.band(handle.call.event.flags, C.EVENT_TIME_UNKNOWN) ~= 0
 end
 
 local LONGEST_PART = 48

@@ -88,7 +88,7 @@ end
 ---@return false
 function Run:take(e)
   local options, groups, at, now = self.options, self.groups, e._time, step.now()
-  if common.time_is_unknown(e) then
+  if event.time_is_unknown(e) then
     error(("%s: the event's time is unknown, so it fits no window: %s"):format(self.prefix, e._error or "unread"), 0)
   elseif at > now + options.max_ahead then
     self:refuse(at, "further in the future than max_ahead; check the writer's clock and the parser's zone")

@@ -1,6 +1,7 @@
 #include "source/framer.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "source/matcher.h"
 #include "source/newlines.h"
 #include "source/source.h"
@@ -348,6 +349,18 @@ char *framer_space(const struct framer *framer, struct batch *batch, size_t size
     return (char *)arena_alloc(&batch->arena, framer->carry.len + size) + framer->carry.len;
 }
 
+/* Elsewhere a lone CR is data, as in a progress bar; but these were probably meant as lines. */
+static void check_line_ends(struct span start, const struct origin *origin)
+{
+    enum { LONGEST_LINE_END = 8 };
+    if (start.len > LONGEST_LINE_END && memchr(start.ptr, '\n', start.len) == NULL &&
+        memchr(start.ptr, '\r', start.len - LONGEST_LINE_END) != NULL)
+        log_warning(
+            "%s: it has carriage returns but no line feed, so it reads as one line; convert "
+            "its line ends with tr '\\r' '\\n'",
+            origin->file ? origin->file : origin->source);
+}
+
 uint64_t framer_push(struct framer *framer, const struct framing *framing, struct batch *batch,
                      char *space, size_t len, enum flush flush)
 {
@@ -372,6 +385,7 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
         pass.encoding = framer_choose_order(framer, framing, input);
         if (span_starts_with(input, encoding_mark(pass.encoding)))
             input = span_between(input.ptr + pass.encoding->mark_len, span_end(input));
+        check_line_ends(input, &batch->origin);
     }
     if (pass.encoding->name != NULL)
         pass.converter = g_iconv_open("UTF-8", pass.encoding->name);

@@ -2,7 +2,7 @@
 
 import pytest
 
-COUNT = 100000
+COUNT = 100000  # measured, after as many to warm up
 
 # A count hook fires only in the interpreter, so it measures what was not compiled.
 PIPELINE = """local state, event = require "runnel.state", require "runnel.event"
@@ -12,7 +12,7 @@ PIPELINE = """local state, event = require "runnel.state", require "runnel.event
                         types = { n = "integer" } })
     :pipe(function(e)
       seen = seen + 1
-      if seen == 20000 then debug.sethook(function() interpreted = interpreted + 100 end, "", 100)
+      if seen == %d then debug.sethook(function() interpreted = interpreted + 100 end, "", 100)
       elseif seen == %d then debug.sethook(); print("interpreted", interpreted) end
     end)
     :%s:to(sink.null())"""
@@ -37,8 +37,8 @@ STEPS = {
 
 def instructions_per_event(app, step):
     app.write("in.log", "".join(
-        f"{n},{'abc'[n % 3]},{'INFO' if n % 7 else 'DEBUG'}\n" for n in range(COUNT)))
-    app.pipeline(PIPELINE % (COUNT, step))
+        f"{n},{'abc'[n % 3]},{'INFO' if n % 7 else 'DEBUG'}\n" for n in range(2 * COUNT)))
+    app.pipeline(PIPELINE % (COUNT, 2 * COUNT, step))
     return int(app.once().stderr.split("interpreted")[1].split()[0]) / COUNT
 
 

@@ -164,3 +164,10 @@ def test_a_half_line_of_stdin_is_neither_lost_nor_joined_to_the_next_run(app, en
     app.once(stdin=b"two\n")
     assert messages(app) == ["one", "half", "two"]
     assert errors(app) == [None, "unterminated line", None]
+
+
+@pytest.mark.parametrize("end, warned", [("\r", True), ("\r\n", False)])
+def test_lines_that_end_in_a_lone_carriage_return_get_a_warning(app, end, warned):
+    app.write("in.log", f"first line{end}second line{end}")
+    app.pipeline('source.tail { paths = "in.log" }:to(sink.null())')
+    assert ("carriage returns" in app.once().stderr) == warned

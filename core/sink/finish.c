@@ -61,6 +61,11 @@ void finish_add_closed(struct sink_cut *base, struct output *output, struct ledg
     g_ptr_array_add(cut->outputs, output);
 }
 
+const GPtrArray *finish_outputs(const struct sink_cut *cut)
+{
+    return ((const struct writer_cut *)cut)->outputs;
+}
+
 static GHashTable *directory_set_new(void)
 {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

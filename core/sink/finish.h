@@ -12,6 +12,9 @@ void finish_add_open(struct sink_cut *cut, struct output *output, struct ledger 
 /* Takes the output. */
 void finish_add_closed(struct sink_cut *cut, struct output *output, struct ledger *ledger);
 
+/* The cut's outputs. Of hidden files, only the closed ones have a final path. */
+const GPtrArray *finish_outputs(const struct sink_cut *cut);
+
 bool finish_sync(struct sink_cut *cut, char **error);
 bool finish_publish(struct sink_cut *cut, char **error);
 

@@ -17,14 +17,15 @@ static struct span row_key(const struct output_row *row, char key[1 + LONGEST_VA
 void output_row_put(const struct output_row *row, uint64_t owner, struct ledger *ledger)
 {
     AUTO_BUFFER value = { 0 };
-    pack_bytes(&value, span_of(row->path));
-    pack_bytes(&value, span_of(row->final_path ? row->final_path : ""));
+    pack_bytes(&value, span_of(row->path + row->state_prefix));
+    pack_bytes(&value, span_of(row->final_path ? row->final_path + row->state_prefix : ""));
     pack_number(&value, row->id.device);
     pack_number(&value, row->id.inode);
     pack_signed(&value, row->id.born_ns);
     pack_number(&value, row->length);
     pack_number(&value, row->shared);
     pack_number(&value, row->lines);
+    pack_number(&value, row->state_prefix);
     char key[1 + LONGEST_VARINT];
     ledger_put(ledger, owner, row_key(row, key), buffer_span(&value));
 }
@@ -46,6 +47,7 @@ static void load_row(void *rows, struct span key, struct span value)
     row.length = unpack_number(&in);
     row.shared = unpack_number(&in);
     row.lines = unpack_number(&in);
+    row.state_prefix = unpack_number(&in);
     g_array_append_val(rows, row);
 }
 
@@ -61,12 +63,27 @@ void output_row_free(struct output_row *row)
     g_free(row->final_path);
 }
 
+static void prepend(char **text, const char *start)
+{
+    g_autofree char *rest = *text;
+    *text = g_strconcat(start, rest, NULL);
+}
+
 GArray *output_rows_load(const struct sink_setting *setting, char **error)
 {
     g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct output_row));
     g_array_set_clear_func(rows, (GDestroyNotify)output_row_free);
     if (!store_each(setting->store, setting->owner, load_row, rows, error))
         return NULL;
+    const char *state = store_directory(setting->store);
+    for (guint i = 0; i < rows->len; i++) {
+        struct output_row *row = &g_array_index(rows, struct output_row, i);
+        if (row->state_prefix > 0) {
+            row->state_prefix = strlen(state);
+            prepend(&row->path, state);
+            prepend(&row->final_path, state);
+        }
+    }
     return g_steal_pointer(&rows);
 }
 
@@ -135,5 +152,6 @@ void output_free(struct output *output)
     output_row_free(&output->row);
     g_clear_pointer(&output->header, g_bytes_unref);
     buffer_free(&output->pending);
+    g_free(output->partition);
     g_free(output);
 }

@@ -15,6 +15,9 @@ struct output_row {
     uint64_t length;
     bool shared; /* someone else writes to it too, so it must never be cut */
     bool lines;  /* plain lines, as opposed to blocks */
+    /* For a file in the state folder, the length of that folder's path. It is left out of the row,
+     * so that the folder may be moved. */
+    size_t state_prefix;
 };
 
 struct output {
@@ -32,6 +35,10 @@ struct output {
     bool torn;        /* a failed write could not be undone; only recovery can mend it */
     bool name_synced; /* its directory entry is durable */
     int64_t opened_ms, used_ms;
+
+    /* For a file that will be uploaded: see struct sealed. */
+    char *partition;
+    uint64_t events_in_row;
 };
 
 void output_row_put(const struct output_row *row, uint64_t owner, struct ledger *ledger);

@@ -13,6 +13,8 @@ struct sink *sink_new(const struct value *options, char **error)
     } kinds[] = {
         { "file", file_sink_new },
         { "directory", directory_sink_new },
+        { "hdfs", hdfs_sink_new },
+        { "s3", s3_sink_new },
         { "stdout", stdout_sink_new },
         { "null", null_sink_new },
     };

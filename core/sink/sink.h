@@ -110,6 +110,8 @@ struct format *sink_format_new(const struct value *options, char **error);
 
 struct sink *file_sink_new(const struct value *options, char **error);
 struct sink *directory_sink_new(const struct value *options, char **error);
+struct sink *hdfs_sink_new(const struct value *options, char **error);
+struct sink *s3_sink_new(const struct value *options, char **error);
 struct sink *stdout_sink_new(const struct value *options, char **error);
 /* For a pipe or terminal at `path`, or standard output if that is NULL. */
 struct sink *stream_sink_new(const char *path, const struct value *options, char **error);

@@ -21,6 +21,7 @@ struct writer {
     struct roll roll;
     char *prefix;              /* of the names that it makes up, if it does */
     const char *hidden_suffix; /* of those names, until they are published */
+    void *publisher;           /* for a sink that sends the published files on */
 
     struct path_template *pattern;
     size_t max_open;

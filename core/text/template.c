@@ -146,6 +146,7 @@ struct path_template *template_new(const char *text, const struct value *options
     struct path_template *pattern = g_new0(struct path_template, 1);
     pattern->parts = arena_alloc(&pattern->arena, strlen(text) * sizeof *pattern->parts);
     pattern->round_ms = MAX(option_integer(options, "round"), 1);
+    pattern->for_server = option_integer(options, "for_server");
     pattern->zone = zone_option(option_text(options, "zone"), "UTC", error);
     g_autofree char *problem = NULL;
     if (pattern->zone != NULL &&
@@ -193,23 +194,25 @@ static bool at_start_of_name(const struct buffer *out, size_t path_start)
 }
 
 /* The bytes that Hive escapes in a partition's value, and so decodes again. */
-static bool needs_escape(unsigned char byte)
+static bool needs_escape(unsigned char byte, bool for_server)
 {
     static const bool special[128] = {
         ['"'] = 1, ['#'] = 1, ['%'] = 1, ['\''] = 1, ['*'] = 1, ['/'] = 1, [':'] = 1,
         ['='] = 1, ['?'] = 1, ['['] = 1, ['\\'] = 1, [']'] = 1, ['^'] = 1, ['{'] = 1
     };
-    return byte < ' ' || byte >= 0x7F || special[byte];
+    return byte < ' ' || byte >= 0x7F || special[byte] ||
+           (for_server && (byte == '~' || byte == '+' || byte == ';'));
 }
 
-static void add_escaped(struct buffer *out, struct span text, size_t room, bool starts_name)
+static void add_escaped(struct buffer *out, struct span text, size_t room, bool starts_name,
+                        bool for_server)
 {
     char *start = buffer_reserve(out, room), *to = start, *cut = start;
     for (const char *at = text.ptr, *end = span_end(text); at < end;) {
         unsigned char byte = (unsigned char)*at;
-        size_t len = byte < 0x80 ? !needs_escape(byte) : utf8_character_length(at, end);
+        size_t len = byte < 0x80 ? !needs_escape(byte, for_server) : utf8_character_length(at, end);
         if (len == 0 || (starts_name && at == text.ptr && (byte == '.' || byte == '_'))) {
-            *to++ = '%';
+            *to++ = for_server ? '~' : '%';
             *to++ = "0123456789ABCDEF"[byte >> 4];
             *to++ = "0123456789ABCDEF"[byte & 15];
             at++;
@@ -221,23 +224,27 @@ static void add_escaped(struct buffer *out, struct span text, size_t room, bool 
             cut = to;
         } else if ((size_t)(to - start) > room) {
             buffer_advance_to(out, cut);
-            buffer_printf(out, "~%016" PRIx64, hash_bytes(text));
+            if (for_server)
+                buffer_printf(out, "~~%015" PRIx64, hash_bytes(text) >> 4);
+            else
+                buffer_printf(out, "~%016" PRIx64, hash_bytes(text));
             return;
         }
     }
     buffer_advance_to(out, to);
 }
 
-static void add_value(struct buffer *out, const struct value *value, size_t room, bool starts_name)
+static void add_value(struct buffer *out, const struct value *value, size_t room, bool starts_name,
+                      bool for_server)
 {
     if (value->kind == VALUE_NULL || (value->kind == VALUE_STRING && value->len == 0)) {
         buffer_add(out, UNKNOWN);
     } else if (value->kind == VALUE_STRING) {
-        add_escaped(out, value_span(value), room, starts_name);
+        add_escaped(out, value_span(value), room, starts_name, for_server);
     } else {
         AUTO_BUFFER text = { 0 };
         json_write_plain(&text, value);
-        add_escaped(out, buffer_span(&text), room, starts_name);
+        add_escaped(out, buffer_span(&text), room, starts_name, for_server);
     }
 }
 
@@ -274,7 +281,8 @@ void template_expand(const struct path_template *pattern, const struct event *ev
         } else if (part->kind == PART_FIELD &&
                    !(unknown && pattern->fields[part->field].is == FIELD_TIME) &&
                    field_read(&pattern->fields[part->field], event, origin, &value)) {
-            add_value(out, &value, part->room, at_start_of_name(out, path_start));
+            add_value(out, &value, part->room, at_start_of_name(out, path_start),
+                      pattern->for_server);
         } else {
             buffer_add(out, UNKNOWN);
         }

@@ -2,7 +2,10 @@
 local component = require "runnel.component"
 local format = require "runnel.format"
 local graph = require "runnel.graph"
+local net = require "runnel.net"
+local remote = require "runnel.remote"
 local stream = require "runnel.stream"
+local webhdfs = require "runnel.webhdfs"
 
 local sink = {}
 
@@ -13,6 +16,21 @@ local shared = {
   zone = { name = "zone", type = "string", default = "UTC", help = "the zone of the time escapes in path" },
   round = { name = "round", type = "duration", help = "round the time in path down to a multiple of this" },
   max_open = { name = "max_open", type = "integer", default = 2048, min = 1, help = "the most files open at once" },
+  prefix = { name = "prefix", type = "string", default = "events", help = "how the files' names start" },
+  sort = { name = "sort", type = "list", of = { type = "string" }, help = "the fields by which each file is ordered" },
+  roll = {
+    name = "roll",
+    type = "table",
+    default = {},
+    help = "when a file is finished: at the first of these; 0 turns one off",
+    options = {
+      { name = "size", type = "size", default = "128MiB", help = "its size as stored" },
+      { name = "events", type = "integer", default = 0, min = 0, help = "the events in it" },
+      { name = "age", type = "duration", default = "5m", help = "the time since its first event" },
+      { name = "idle", type = "duration", default = "1m", help = "the time since its last event" },
+    },
+  },
+  uploads = { name = "uploads", type = "integer", default = 4, min = 1, max = 32, help = "the most uploads at once" },
   channel = {
     name = "channel",
     type = "table",
@@ -48,6 +66,17 @@ local function with_format(options)
   return options
 end
 
+---@param options table
+---@return table
+local function with_finished_files(options)
+  if not options.prefix:find("^[^._/%%%c][^/%%%c]*$") or #options.prefix > 150 then
+    error("prefix must be a short, plain name that does not start with . or _; put escapes in path", 0)
+  elseif options.sort and options.sort[1] and (options.roll.size == 0 or options.roll.size > 2 ^ 31) then
+    error('with sort, roll.size bounds the memory for sorting; it cannot be 0 or over "2GiB"', 0)
+  end
+  return with_format(options)
+end
+
 sink.file = component.sink {
   name = "sink.file",
   help = "Appends to a file.",
@@ -76,32 +105,62 @@ sink.directory = component.sink {
     { name = "path", type = "template", required = true, help = "the folder; may hold %{field} and time escapes" },
     shared.format,
     shared.compression,
-    { name = "prefix", type = "string", default = "events", help = "how the files' names start" },
-    { name = "sort", type = "list", of = { type = "string" }, help = "the fields by which each file is ordered" },
-    {
-      name = "roll",
-      type = "table",
-      default = {},
-      help = "when a file is finished: at the first of these; 0 turns one off",
-      options = {
-        { name = "size", type = "size", default = "128MiB", help = "its size as stored" },
-        { name = "events", type = "integer", default = 0, min = 0, help = "the events in it" },
-        { name = "age", type = "duration", default = "5m", help = "the time since its first event" },
-        { name = "idle", type = "duration", default = "1m", help = "the time since its last event" },
-      },
-    },
+    shared.prefix,
+    shared.sort,
+    shared.roll,
     shared.zone,
     shared.round,
     shared.max_open,
     shared.channel,
   },
+  build = with_finished_files,
+}
+
+sink.hdfs = component.sink {
+  name = "sink.hdfs",
+  help = "Publishes finished files in HDFS, through WebHDFS.",
+  options = webhdfs.with {
+    { name = "url", type = "list", of = { type = "string" }, required = true, help = "each NameNode, or a gateway" },
+    { name = "path", type = "string", required = true, help = "the folder; may hold %{field} and time escapes" },
+    shared.format,
+    shared.compression,
+    shared.prefix,
+    shared.sort,
+    shared.roll,
+    shared.zone,
+    shared.round,
+    shared.max_open,
+    shared.uploads,
+    { name = "file_mode", type = "string", default = "644", help = "the permissions of files, in octal" },
+    { name = "folder_mode", type = "string", default = "755", help = "the permissions of the folders that it makes" },
+    { name = "replication", type = "integer", min = 1, max = 512, help = "the cluster's default if absent" },
+    shared.channel,
+  },
   build = function(options)
-    if not options.prefix:find("^[^._/%%%c][^/%%%c]*$") or #options.prefix > 150 then
-      error("prefix must be a short, plain name that does not start with . or _; put escapes in path", 0)
-    elseif options.sort and options.sort[1] and (options.roll.size == 0 or options.roll.size > 2 ^ 31) then
-      error('with sort, roll.size bounds the memory for sorting; it cannot be 0 or over "2GiB"', 0)
-    end
-    return with_format(options)
+    return with_finished_files(remote.hdfs(options))
+  end,
+}
+
+sink.s3 = component.sink {
+  name = "sink.s3",
+  help = "Publishes finished files in an S3 bucket.",
+  options = net.with {
+    { name = "bucket", type = "string", help = "required, unless url ends in it" },
+    { name = "url", type = "string", help = "the endpoint; Amazon's for the region if absent" },
+    { name = "path", type = "string", default = "/", help = "how keys start; may hold %{field} and time escapes" },
+    shared.format,
+    shared.compression,
+    shared.prefix,
+    shared.sort,
+    shared.roll,
+    shared.zone,
+    shared.round,
+    shared.max_open,
+    shared.uploads,
+    shared.channel,
+  },
+  build = function(options)
+    return with_finished_files(remote.s3(options))
   end,
 }
 

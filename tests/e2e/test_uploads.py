@@ -15,9 +15,15 @@ from stores import (QUICKLY, S3, Gateway, Hdfs, feed, outbox, send, sink_status,
 KILLS = int(os.environ.get("RUNNEL_UPLOAD_KILLS", 6))
 
 
-@pytest.fixture(params=["hdfs", "s3"])
-def store(request, hdfs, s3):
-    return Hdfs(hdfs) if request.param == "hdfs" else S3(s3)
+@pytest.fixture(scope="module", params=["hdfs", "s3"])
+def kind(request):
+    """HDFS goes first, because SeaweedFS holds its first upload until it has run for 15 s."""
+    return request.param
+
+
+@pytest.fixture
+def store(kind, hdfs, s3):
+    return Hdfs(hdfs) if kind == "hdfs" else S3(s3)
 
 
 def test_every_format_arrives_whole(app, store):

@@ -1,8 +1,8 @@
 /* What the engine says about itself. */
 #include "engine/engine_state.h"
 
-#include "state/registry.h"
 #include "script/metrics.h"
+#include "state/registry.h"
 #include "text/json.h"
 
 #include <inttypes.h>

@@ -5,6 +5,7 @@
 #include "engine/walk.h"
 #include "event/options.h"
 #include "format/format.h"
+#include "source/framer.h"
 
 #include <lua.h>
 
@@ -107,6 +108,7 @@ static struct batch *batch_of(struct source *source, const struct value *input)
             .count = batch->origin.fields.len,
             .offset = offset,
         };
+    framer_mark_first(batch);
     batch->origin.written_ns = clock_wall_ns();
     return batch;
 }

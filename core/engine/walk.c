@@ -3,13 +3,24 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+/* Takes the batch. Branches that meet again put their input's events back in order. */
 static void arrive(struct walk *walk, const struct node *node, struct batch *batch)
 {
-    struct arrival arrival = { node, batch };
-    if (batch->count > 0)
-        g_array_append_val(walk->arrivals, arrival);
-    else
-        batch_unref(batch);
+    AUTO_BATCH *arriving = batch;
+    if (batch->count == 0)
+        return;
+    for (guint i = 0; i < walk->arrivals->len; i++) {
+        struct arrival *earlier = &g_array_index(walk->arrivals, struct arrival, i);
+        if (earlier->node == node &&
+            earlier->batch->origin.generation == batch->origin.generation &&
+            earlier->batch->origin.file == batch->origin.file) {
+            AUTO_BATCH *before = earlier->batch;
+            earlier->batch = batch_merge(before, batch);
+            return;
+        }
+    }
+    struct arrival arrival = { node, g_steal_pointer(&arriving) };
+    g_array_append_val(walk->arrivals, arrival);
 }
 
 /* The events that take an edge, as a new reference. */
@@ -114,23 +125,45 @@ static bool run_step(struct walk *walk, struct node *node, struct batch *batch, 
     return true;
 }
 
-/* Adds to `chosen` the events of its parent that were not chosen, each where its offset puts it. */
-static void interleave_rest(struct batch *chosen, uint16_t route)
+/* The events that were not chosen for a step, as a new reference. */
+static struct batch *take_rest(struct batch *batch, uint16_t route)
 {
-    const struct batch *all = chosen->parent;
-    g_autofree struct event *own_events = g_steal_pointer(&chosen->events);
-    uint32_t own_count = chosen->count, next = 0;
-    chosen->count = chosen->room = 0;
-    batch_reserve(chosen, all->count + own_count);
-    for (const struct event *event = all->events; event < all->events + all->count; event++) {
-        if (event->route == route)
-            continue;
-        while (next < own_count && own_events[next].offset < event->offset)
-            *batch_add(chosen) = own_events[next++];
-        batch_add_shared(chosen, event);
+    struct batch *rest = batch_child(batch);
+    for (uint32_t i = 0; i < batch->count; i++)
+        if (batch->events[i].route != route)
+            batch_add_shared(rest, &batch->events[i]);
+    return rest;
+}
+
+static const char *file_of(const struct batch *batch, uint32_t index)
+{
+    const struct event *event = &batch->events[index];
+    return event->flags & EVENT_OTHER_FILE ? event->fields[event->count - 1].value.text
+                                           : batch->origin.file;
+}
+
+/* What a timed step has kept from earlier batches goes on under the name of its own file. */
+static void send_on_by_file(struct walk *walk, const struct node *node, struct batch *batch)
+{
+    uint32_t own_count = 0;
+    while (own_count < batch->count && !(batch->events[own_count].flags & EVENT_OTHER_FILE))
+        own_count++;
+    if (own_count == batch->count) {
+        send_on(walk, node, batch);
+        return;
     }
-    while (next < own_count)
-        *batch_add(chosen) = own_events[next++];
+    AUTO_BATCH *all = batch;
+    for (uint32_t first = 0, end; first < all->count; first = end) {
+        struct batch *run = batch_child(all);
+        run->origin.file = file_of(all, first);
+        for (end = first; end < all->count && g_strcmp0(file_of(all, end), run->origin.file) == 0;
+             end++) {
+            struct event *event = batch_add_shared(run, &all->events[end]);
+            event->count -= (event->flags & EVENT_OTHER_FILE) != 0;
+            event->flags &= (uint16_t)~EVENT_OTHER_FILE;
+        }
+        send_on(walk, node, run);
+    }
 }
 
 /* Takes the batch, and sends on what the step makes of it. */
@@ -148,9 +181,11 @@ static bool pass_step(struct walk *walk, struct node *node, struct batch *batch,
         batch = take_edge(all, &(struct edge){ .route = node->only });
         if (!run_step(walk, node, batch, reason))
             return false;
-        interleave_rest(batch, node->only);
+        AUTO_BATCH *changed = batch;
+        AUTO_BATCH *rest = take_rest(all, node->only);
+        batch = batch_merge(changed, rest);
     }
-    send_on(walk, node, batch);
+    (node->timed ? send_on_by_file : send_on)(walk, node, batch);
     return true;
 }
 
@@ -170,8 +205,12 @@ static bool visit(struct walk *walk, struct node *node)
     }
     if (!node->timed || walk->moment.reason == REASON_BATCH)
         return true;
+    /* One for the whole process, so that a later step sees one input and not many. */
+    static _Atomic uint64_t generation;
+    if (generation == 0)
+        atomic_compare_exchange_strong(&generation, &(uint64_t){ 0 }, random_id());
     struct origin timer = { .source = "timer",
-                            .generation = random_id(),
+                            .generation = generation,
                             .written_ns = clock_wall_ns() };
     return pass_step(walk, node, batch_new(&timer), walk->moment.reason);
 }

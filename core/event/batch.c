@@ -28,6 +28,7 @@ void batch_unref(struct batch *batch)
 {
     while (batch != NULL && --batch->references == 0) {
         struct batch *parent = batch->parent;
+        batch_unref(batch->other_parent);
         arena_free(&batch->arena);
         g_free(batch->events);
         g_free(batch);
@@ -59,11 +60,27 @@ struct batch *batch_fork(struct batch *parent)
     return child;
 }
 
+struct batch *batch_merge(struct batch *first, struct batch *second)
+{
+    struct batch *child = batch_child(first);
+    child->other_parent = batch_ref(second);
+    batch_reserve(child, first->count + second->count);
+    for (uint32_t a = 0, b = 0; a < first->count || b < second->count;) {
+        bool from_first = b == second->count ||
+                          (a < first->count && first->events[a].offset <= second->events[b].offset);
+        batch_add_shared(child, from_first ? &first->events[a++] : &second->events[b++]);
+    }
+    return child;
+}
+
 size_t batch_bytes(const struct batch *batch)
 {
     size_t bytes = 0;
-    for (; batch != NULL; batch = batch->parent)
+    for (; batch != NULL; batch = batch->parent) {
         bytes += sizeof *batch + batch->arena.bytes + batch->room * sizeof *batch->events;
+        /* The two parents have most of their ancestors in common. */
+        bytes += batch->other_parent ? batch->other_parent->arena.bytes : 0;
+    }
     return bytes;
 }
 

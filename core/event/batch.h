@@ -11,7 +11,7 @@ struct batch {
     uint32_t count, room;
     struct arena arena;
     struct origin origin;
-    struct batch *parent;
+    struct batch *parent, *other_parent;
     atomic_int references;
 };
 
@@ -25,6 +25,9 @@ struct batch *batch_child(struct batch *parent);
 
 /* A child with all of the parent's events. Changing it leaves the parent as it is. */
 struct batch *batch_fork(struct batch *parent);
+
+/* A child of two batches of one origin, with the events of both in the order of their offsets. */
+struct batch *batch_merge(struct batch *first, struct batch *second);
 
 /* The memory that it keeps alive. */
 size_t batch_bytes(const struct batch *batch);

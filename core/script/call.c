@@ -352,11 +352,13 @@ bool script_run(struct script *script, struct script_run *run)
     script->next = script->kept = 0;
     script->epoch++;
 
+    static atomic_ullong ticks; /* gives what is emitted between batches an identity */
     struct event stand_in = {
         .raw = arena_text(&run->batch->arena, SPAN("")),
         .flags = EVENT_NO_TEXT,
         .time_ns = run->moment.now_ms * NS_PER_MS,
-        .offset = run->batch->count > 0 ? run->batch->events[run->batch->count - 1].offset : 0,
+        .offset =
+            run->batch->count > 0 ? run->batch->events[run->batch->count - 1].offset : ++ticks,
         .lineage = UINT64_MAX,
     };
     if (!run_to_end(script, RUNNER_EACH))

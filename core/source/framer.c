@@ -332,6 +332,17 @@ static void mark_rest(struct framer *framer, struct batch *batch)
         framer->rest_at = 0;
 }
 
+bool framer_mark_first(struct batch *batch)
+{
+    for (struct event *event = batch->events; event < batch->events + batch->count; event++) {
+        if (span_trim(event_raw(event)).len > 0) {
+            event->flags |= EVENT_FIRST;
+            return true;
+        }
+    }
+    return false;
+}
+
 const struct encoding *framer_choose_order(struct framer *framer, const struct framing *framing,
                                            struct span head)
 {
@@ -381,7 +392,8 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
         .strands = &framer->strands,
         .output = { framing, batch, &pass.model, clock_steady_ms() },
     };
-    if (framer->offset == 0) {
+    bool from_start = framer->offset == 0;
+    if (from_start) {
         pass.encoding = framer_choose_order(framer, framing, input);
         if (span_starts_with(input, encoding_mark(pass.encoding)))
             input = span_between(input.ptr + pass.encoding->mark_len, span_end(input));
@@ -404,6 +416,8 @@ uint64_t framer_push(struct framer *framer, const struct framing *framing, struc
     if (flush != FLUSH_NOTHING)
         rest = flush_rest(&pass, rest, flush);
     keep(framer, &pass, rest);
+    /* A reading that starts in the middle of its input has no first event. */
+    framer->awaits_first = (framer->awaits_first || from_start) && !framer_mark_first(batch);
     if (framer->rest_at != 0)
         mark_rest(framer, batch);
     if (pass.cut_line)
@@ -445,6 +459,7 @@ void framer_pack(const struct framer *framer, struct buffer *out)
     pack_number(out, framer->skipped);
     pack_number(out, framer->rest_at);
     pack_number(out, framer->big_endian);
+    pack_number(out, framer->awaits_first);
     pack_bytes(out, buffer_span(&framer->carry));
     strands_pack(&framer->strands, out);
 }
@@ -456,6 +471,7 @@ void framer_unpack(struct framer *framer, struct unpacker *in)
     framer->skipped = unpack_number(in);
     framer->rest_at = unpack_number(in);
     framer->big_endian = unpack_number(in) != 0;
+    framer->awaits_first = unpack_number(in) != 0;
     struct span carry = unpack_bytes(in);
     if (carry.len > 0)
         buffer_add(&framer->carry, carry);

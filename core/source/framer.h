@@ -16,6 +16,7 @@ struct framer {
     uint64_t skipped; /* bytes cut from the carry, which is then one line that is too long */
     uint64_t rest_at; /* if not 0, where the rest begins of a line that was emitted without it */
     struct strands strands;
+    bool awaits_first; /* all its events so far were blank */
     bool big_endian;
     bool timed_out; /* FLUSH_EVENT has had its effect on this carry */
 };
@@ -60,3 +61,6 @@ void framer_unpack(struct framer *framer, struct unpacker *in);
 
 /* Returns it to the start of a stream. */
 void framer_clear(struct framer *framer);
+
+/* Flags the first event that is not blank, and says whether there is one. */
+bool framer_mark_first(struct batch *batch);

@@ -116,6 +116,14 @@ function event.stream(e)
   return last_stream
 end
 
+---Whether it is the first event of its input, not counting blank lines.
+---@param e runnel.Event
+---@return boolean
+function event.is_first(e)
+  handle.check(e)
+  return bit.band(handle.call.event.flags, C.EVENT_FIRST) ~= 0
+end
+
 ---Says that the fields now hold all that the text said, as a parser does.
 ---@param e runnel.Event
 function event.consume(e)

@@ -287,15 +287,20 @@ ffi.metatype("struct runnel_event", {
   end,
 })
 
+---The lineage of the event that stands in during a timed step's `after`.
+local STAND_IN = ffi.cast("uint64_t", ffi.cast("int64_t", -1))
+
 ---Adds an event after the present one: a copy of `e`, or one with these fields.
 ---@param fields table|runnel.Event
 function handle.emit(fields)
   if call.handle == nil then
     error("emit can only be used during the call that it was given to", 0)
   elseif type(fields) == "table" then
-    local draft, keys = C.call_draft(call, false), {}
+    local draft, keys, file = C.call_draft(call, false), {}, nil
     for key, item in pairs(fields) do
-      if owned[key] then
+      if key == "_file" and call.event.lineage == STAND_IN then
+        file = item
+      elseif owned[key] then
         set_owned(draft, key, item)
       else
         keys[#keys + 1] = (names[key] or add_name(key)) and key
@@ -304,6 +309,10 @@ function handle.emit(fields)
     table.sort(keys)
     for _, key in ipairs(keys) do
       store(draft, key, fields[key])
+    end
+    if file then
+      store(draft, "_file", tostring(file))
+      draft.flags = bor(draft.flags, C.EVENT_OTHER_FILE)
     end
     if fields._raw ~= nil and #keys > 0 then
       draft.flags = bor(draft.flags, band(call.event.flags, CONSUMED))

@@ -153,6 +153,26 @@ def test_streams_merge_and_share_a_sink(app):
     assert sorted(app.lines("out")) == ["a2", "b2", "c1", "c2"]
 
 
+def test_branches_that_meet_again_keep_their_files_order(app):
+    app.write("in.log", "".join(f"{n}\n" for n in range(100000)))
+    app.pipeline("""local all = source.tail { paths = "in.log" }
+      local function part(n) return all:filter(function(e) return e._raw % 3 == n end) end
+      local out = sink.file { path = "out", format = format.text() }
+      part(0):merge(part(1)):pipe(function(e) e._raw = e._raw .. "" end):to(out)
+      part(2):to(out)""")
+    app.once()
+    assert app.lines("out") == [str(n) for n in range(100000)]
+
+
+def test_the_first_event_of_a_file_is_known_across_restarts(app):
+    steps = ':pipe(function(e) return require("runnel.event").is_first(e) end)'
+    assert app.transform(steps, "\n\n") == []
+    for text in ("\nfirst\nsecond\n", "third\n"):
+        app.append("in.log", text)
+        app.once()
+    assert [e["message"] for e in app.events("out")] == ["first"]
+
+
 @pytest.mark.parametrize("by", ['"k"', "function(e) return e.k end"])
 @pytest.mark.parametrize("default", [True, False])
 def test_route_picks_a_sink_for_each_event(app, by, default):

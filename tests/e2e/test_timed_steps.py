@@ -35,6 +35,21 @@ def test_a_timed_step_knows_when_an_input_has_not_been_heard_from(app):
     assert app.events("out") == [{"count": 3, "reason": "batch"}]
 
 
+def test_what_a_timed_step_kept_goes_on_with_its_own_file(app):
+    app.write("in.log", "a\n")
+    app.pipeline("""source.tail { paths = "in.log" }:pipe(require("runnel.step").timed {
+      each = function() end,
+      after = function(emit, moment)
+        if moment.reason ~= "batch" then return end
+        emit { _file = "x", n = 1 }; emit { _file = "y", n = 2 }
+      end,
+    }):pipe(function(e) e.from = e._file:match "[^/]*$" end)
+      :to(sink.file { path = "out", format = format.json { timestamp = false } })""")
+    app.once()
+    assert app.events("out") == [
+        {"from": "in.log", "message": "a"}, {"n": 1, "from": "x"}, {"n": 2, "from": "y"}]
+
+
 def test_a_throw_between_batches_is_logged_and_costs_no_event(app):
     app.write("in.log", "a\n")
     app.pipeline("""source.tail { paths = "in.log" }:pipe(require("runnel.step").timed {

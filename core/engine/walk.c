@@ -59,8 +59,10 @@ static struct batch *own(struct batch *batch)
     return fork;
 }
 
-/* What a source refused goes to dead letters. A replay lets it through as it is. */
-static struct batch *divert_refused(struct walk *walk, const struct node *node, struct batch *batch)
+/* Moves refused events to dead letters. A source gives no `reason`, because each event's error is
+ * its own, and a replay lets those through as they are. */
+static struct batch *divert_refused(struct walk *walk, const struct node *node, struct batch *batch,
+                                    const char *reason)
 {
     uint32_t kept = 0;
     while (kept < batch->count && !(batch->events[kept].flags & EVENT_REFUSED))
@@ -75,9 +77,10 @@ static struct batch *divert_refused(struct walk *walk, const struct node *node, 
             continue;
         }
         event->flags &= (uint16_t)~EVENT_REFUSED;
+        const char *why = reason ? reason : event->error;
         log_warning("%s: %s; it goes to dead letters",
-                    batch->origin.file ? batch->origin.file : batch->origin.source, event->error);
-        ledger_add_letter(&walk->letters, node->place, event->error, &batch->origin, event);
+                    batch->origin.file ? batch->origin.file : batch->origin.source, why);
+        ledger_add_letter(&walk->letters, node->place, why, &batch->origin, event);
     }
     batch->count = kept;
     return batch;
@@ -110,9 +113,12 @@ static bool run_step(struct walk *walk, struct node *node, struct batch *batch, 
     } else {
         walk->step.batch = batch;
         walk->step.unparsed = 0;
+        walk->step.refusal = NULL;
         node->component->step->ops->run(node->component->step, &walk->step);
         emitted = MAX(batch->count, count) - count;
         unparsed = walk->step.unparsed;
+        if (walk->step.refusal != NULL)
+            divert_refused(walk, node, batch, walk->step.refusal);
     }
 
     letters = walk->letters.letters_added - letters;
@@ -199,7 +205,7 @@ static bool visit(struct walk *walk, struct node *node)
         }
         g_array_remove_index(walk->arrivals, i);
         if (node->type == NODE_SOURCE)
-            send_on(walk, node, divert_refused(walk, node, arrival.batch));
+            send_on(walk, node, divert_refused(walk, node, arrival.batch, NULL));
         else if (!pass_step(walk, node, arrival.batch, REASON_BATCH))
             return false;
     }

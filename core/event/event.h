@@ -11,7 +11,7 @@ enum event_flag {
     EVENT_NO_TEXT = 2,      /* a script made it without text, or removed the text */
     EVENT_TIME_READ = 4,    /* the time is the event's own, not that of its arrival */
     EVENT_TIME_UNKNOWN = 8, /* a parser tried to read the time and failed */
-    EVENT_REFUSED = 16,     /* its source wants it in dead letters, for the reason in `error` */
+    EVENT_REFUSED = 16,     /* its source or a native step wants it in dead letters */
     EVENT_FIRST = 32,       /* of its input, not counting blank lines */
     EVENT_OTHER_FILE = 64   /* only on leaving a timed step: its last field is really its `_file` */
 };

@@ -91,17 +91,25 @@ static struct spelling *decode(const struct spelling *from, struct arena *arena,
 void marked_decode(struct marked *marked, struct arena *arena)
 {
     struct spelling *last = &marked->plain;
+    const char *end = span_end(last->text);
+    if (scan_find_either(last->text.ptr, end, '\\', '%') == end)
+        return;
     for (int layer = 0; layer < MOST_LAYERS && last != NULL; layer++, last = last->next)
         if ((last->next = decode(last, arena, '\\', decode_backslash)) == NULL)
             last->next = decode(last, arena, '%', decode_percent);
 }
 
-static uint8_t *marks_of(struct marked *marked, struct arena *arena)
+/* The marks of `part`, for setting. */
+static uint8_t *marks_of(struct marked *marked, struct arena *arena, struct span part)
 {
-    size_t len = marked->plain.text.len;
-    if (marked->marks == NULL)
-        marked->marks = memset(arena_alloc(arena, len), 0, len);
-    return marked->marks;
+    struct span text = marked->plain.text;
+    if (marked->marks == NULL) {
+        marked->marks = memset(arena_alloc(arena, text.len), 0, text.len);
+        marked->first = marked->end = part.ptr;
+    }
+    marked->first = MIN(marked->first, part.ptr);
+    marked->end = MAX(marked->end, span_end(part));
+    return marked->marks + (part.ptr - text.ptr);
 }
 
 void marked_add(struct marked *marked, struct arena *arena, const struct spelling *spelling,
@@ -112,20 +120,19 @@ void marked_add(struct marked *marked, struct arena *arena, const struct spellin
         start = spelling->origins[start];
         end = spelling->origins[end];
     }
+    struct span plain = { marked->plain.text.ptr + start, end - start };
     if (end > start)
-        memset(marks_of(marked, arena) + start, 1, end - start);
+        memset(marks_of(marked, arena, plain), 1, plain.len);
 }
 
 void marked_share(struct marked *to, struct arena *arena, const struct marked *from)
 {
-    if (from->marks == NULL)
-        return;
     struct span source = from->plain.text, target = to->plain.text;
     struct span shared = source.len < target.len ? source : target;
-    const uint8_t *given = from->marks + (shared.ptr - source.ptr);
-    if (memchr(given, 1, shared.len) == NULL)
+    if (!marked_touches(from, shared))
         return;
-    uint8_t *marks = marks_of(to, arena) + (shared.ptr - target.ptr);
+    const uint8_t *given = from->marks + (shared.ptr - source.ptr);
+    uint8_t *marks = marks_of(to, arena, shared);
     for (size_t i = 0; i < shared.len; i++)
         marks[i] |= given[i];
 }
@@ -216,8 +223,9 @@ static bool is_json_value(struct span before, struct span after)
 void marked_write(const struct marked *marked, struct span mask, struct buffer *out)
 {
     struct span text = marked->plain.text;
-    const uint8_t *marks = marked->marks, *last = marks + text.len, *copied = marks;
-    for (const uint8_t *run; (run = memchr(copied, 1, (size_t)(last - copied))) != NULL;) {
+    const uint8_t *marks = marked->marks, *last = marks + (marked->end - text.ptr), *copied = marks;
+    for (const uint8_t *run;
+         copied < last && (run = memchr(copied, 1, (size_t)(last - copied))) != NULL;) {
         struct span before = span_between(text.ptr + (copied - marks), text.ptr + (run - marks));
         if ((copied = memchr(run, 0, (size_t)(last - run))) == NULL)
             copied = last;

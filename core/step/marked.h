@@ -14,7 +14,8 @@ struct spelling {
 
 struct marked {
     struct spelling plain;
-    uint8_t *marks; /* one for each byte; NULL until the first */
+    uint8_t *marks;          /* one for each byte; NULL until the first */
+    const char *first, *end; /* in the text; nothing outside them is marked */
 };
 
 /* Adds the spellings after `plain`. */
@@ -29,6 +30,13 @@ static inline bool marked_holds(const struct marked *marked, struct span part)
 {
     size_t start = (uintptr_t)part.ptr - (uintptr_t)marked->plain.text.ptr;
     return start < marked->plain.text.len && part.len <= marked->plain.text.len - start;
+}
+
+/* Whether any byte of `part`, which points into the text, is marked. */
+static inline bool marked_touches(const struct marked *marked, struct span part)
+{
+    return marked->marks != NULL && part.ptr < marked->end && span_end(part) > marked->first &&
+           memchr(marked->marks + (part.ptr - marked->plain.text.ptr), 1, part.len) != NULL;
 }
 
 /* Copies the marks on the bytes that two texts share. One of them holds the other. */

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "event/options.h"
 #include "text/json.h"
+#include "text/number.h"
 
 enum { SCRATCH_BYTES = 64 << 10 };
 
@@ -15,7 +16,8 @@ struct redaction {
     const struct edit *edit;
     struct value names;
     uint32_t name_lengths;  /* a bit for each, modulo 32 */
-    uint32_t user_patterns; /* any after these finds a value by the name written before it */
+    uint32_t user_patterns; /* any after these find values by the names written before them */
+    uint32_t shortest;      /* no pattern matches in a shorter text */
     bool sees_ends;         /* a pattern may have an anchor or a lookaround */
     bool mask_unparsed;
     struct name clean_names[128]; /* in which no pattern matches */
@@ -27,7 +29,10 @@ struct redaction {
     struct arena scratch;
     struct secrets secrets;
     struct marked raw, error;
-    struct marked *leaves; /* the strings and numbers of its fields, in order */
+    struct leaf {
+        struct marked marked;
+        const struct value *integer; /* if its digits are not written yet */
+    } * leaves;                      /* the strings and numbers of its fields, in order */
     uint32_t leaf_count, leaf_room, next_leaf;
     bool found;
 };
@@ -49,7 +54,7 @@ static void search(struct redaction *work, struct marked *marked, uint32_t patte
     bool in_raw = marked_holds(&work->raw, marked->plain.text);
     for (const struct spelling *each = &marked->plain; each && patterns > 0; each = each->next) {
         struct span text = each->text, *match = work->groups;
-        enum regex_text kind = regex_classify(text.ptr, text.len);
+        enum regex_text kind = regex_classify_padded(text);
         for (uint32_t i = 0; i < patterns; i++) {
             enum regex_result result;
             for (size_t at = 0; (result = regex_search(work->edit->patterns[i], text.ptr, text.len,
@@ -66,28 +71,32 @@ static void search(struct redaction *work, struct marked *marked, uint32_t patte
     work->found |= marked->marks != NULL;
 }
 
-static void examine(struct redaction *work, struct marked *marked, struct span text,
-                    uint32_t patterns)
+ALWAYS_INLINE void examine(struct redaction *work, struct marked *marked, struct span text,
+                           uint32_t patterns)
 {
-    *marked = (struct marked){ .plain.text = text };
+    marked->plain = (struct spelling){ .text = text };
+    marked->marks = NULL;
     if (text.len == 0 || patterns == 0)
         return;
     marked_decode(marked, &work->scratch);
-    search(work, marked, patterns);
+    if (text.len >= work->shortest)
+        search(work, marked, patterns);
 }
 
-static bool is_word_byte(char byte)
+ALWAYS_INLINE bool is_word_byte(char byte)
 {
     return g_ascii_isalnum(byte) || byte == '_' || (unsigned char)byte >= 0x80;
 }
 
 /* A part of the event's text has been searched with it. It can hold a further match only if a
  * pattern would see something else at its ends, or if escapes might be read differently. */
-static uint32_t patterns_for(const struct redaction *work, struct span text)
+ALWAYS_INLINE uint32_t patterns_for(const struct redaction *work, struct span text)
 {
     struct span raw = work->raw.plain.text;
     if (!marked_holds(&work->raw, text))
         return work->edit->pattern_count;
+    if (work->user_patterns == 0)
+        return 0;
     bool searched = !work->sees_ends && work->raw.plain.next == NULL &&
                     (text.ptr == raw.ptr || !is_word_byte(text.ptr[-1])) &&
                     (span_end(text) == span_end(raw) || !is_word_byte(*span_end(text)));
@@ -99,12 +108,24 @@ static bool is_leaf(const struct value *value)
     return value->kind >= VALUE_INTEGER && value->kind <= VALUE_STRING;
 }
 
-static void survey_leaf(struct redaction *work, const struct value *value, bool named)
+ALWAYS_INLINE struct span text_of(struct redaction *work, const struct value *leaf)
 {
-    struct span text = edit_text_of(value, &work->spare);
+    if (leaf->kind == VALUE_STRING)
+        return value_span(leaf);
+    if (leaf->kind == VALUE_INTEGER) {
+        char *digits = arena_alloc(&work->scratch, LONGEST_NUMBER);
+        return span_between(digits, number_write_integer(digits, leaf->integer));
+    }
+    struct span text = edit_text_of(leaf, &work->spare);
     if (text.ptr == work->spare.data)
         text.ptr = arena_text(&work->scratch, text);
+    return text;
+}
+
+ALWAYS_INLINE void survey_leaf(struct redaction *work, const struct value *value, bool named)
+{
     if (named) {
+        struct span text = text_of(work, value);
         bool in_raw = marked_holds(&work->raw, text);
         if (in_raw)
             marked_add(&work->raw, &work->scratch, &work->raw.plain, text);
@@ -113,17 +134,31 @@ static void survey_leaf(struct redaction *work, const struct value *value, bool 
     }
     if (work->leaf_count == work->leaf_room) {
         work->leaf_room = work->leaf_room * 2 + 32;
-        work->leaves = g_renew(struct marked, work->leaves, work->leaf_room);
+        work->leaves = g_renew(struct leaf, work->leaves, work->leaf_room);
     }
-    examine(work, &work->leaves[work->leaf_count++], text,
+    struct leaf *leaf = &work->leaves[work->leaf_count++];
+    bool can_wait = value->kind == VALUE_INTEGER && work->user_patterns == 0;
+    leaf->integer = can_wait ? value : NULL;
+    struct span text = leaf->integer ? SPAN("") : text_of(work, value);
+    examine(work, &leaf->marked, text,
             value->kind == VALUE_STRING ? patterns_for(work, text) : work->user_patterns);
 }
 
-static void survey(struct redaction *work, const struct value *value, bool named)
+static void survey_inside(struct redaction *work, const struct value *value, bool named);
+
+/* Inline, like `rebuild`, so that a leaf costs no call. */
+ALWAYS_INLINE void survey(struct redaction *work, const struct value *value, bool named)
 {
-    work->found |= named;
+    if (named)
+        work->found = true;
     if (is_leaf(value))
         survey_leaf(work, value, named);
+    else
+        survey_inside(work, value, named);
+}
+
+static void survey_inside(struct redaction *work, const struct value *value, bool named)
+{
     for (uint32_t i = 0; value->kind == VALUE_ARRAY && i < value->len; i++)
         survey(work, &value->items[i], named);
     for (uint32_t i = 0; value->kind == VALUE_OBJECT && i < value->len; i++)
@@ -132,16 +167,22 @@ static void survey(struct redaction *work, const struct value *value, bool named
 
 static void mark_copies(struct redaction *work)
 {
-    struct marked *end = work->leaves + work->leaf_count;
-    for (struct marked *leaf = work->leaves; leaf < end; leaf++)
-        if (leaf->marks != NULL && marked_holds(&work->raw, leaf->plain.text))
-            marked_share(&work->raw, &work->scratch, leaf);
+    struct leaf *end = work->leaves + work->leaf_count;
+    for (struct leaf *leaf = work->leaves; leaf < end; leaf++)
+        if (leaf->marked.marks != NULL && marked_holds(&work->raw, leaf->marked.plain.text))
+            marked_share(&work->raw, &work->scratch, &leaf->marked);
     secrets_mark(&work->secrets, &work->raw, &work->scratch, SECRETS_IN_RAW);
-    for (struct marked *leaf = work->leaves; leaf < end; leaf++) {
-        if (marked_holds(&work->raw, leaf->plain.text))
-            marked_share(leaf, &work->scratch, &work->raw);
-        else
-            secrets_mark(&work->secrets, leaf, &work->scratch, SECRETS_IN_FIELD);
+    bool in_integers = secrets_may_be_in_integer(&work->secrets);
+    for (struct leaf *leaf = work->leaves; leaf < end; leaf++) {
+        struct marked *marked = &leaf->marked;
+        if (marked_holds(&work->raw, marked->plain.text)) {
+            if (marked_touches(&work->raw, marked->plain.text))
+                marked_share(marked, &work->scratch, &work->raw);
+        } else if (leaf->integer == NULL || in_integers) {
+            if (leaf->integer != NULL)
+                marked->plain.text = text_of(work, leaf->integer);
+            secrets_mark(&work->secrets, marked, &work->scratch, SECRETS_IN_FIELD);
+        }
     }
     if (work->error.plain.text.len > 0)
         secrets_mark(&work->secrets, &work->error, &work->scratch, SECRETS_IN_ERROR);
@@ -163,12 +204,16 @@ static struct span masked(struct redaction *work, const struct marked *marked)
 }
 
 /* Data can be a key, as in {"ann@example.org": 3}. */
-static bool rebuild_name(struct redaction *work, struct name *name)
+ALWAYS_INLINE bool rebuild_name(struct redaction *work, struct name *name)
 {
+    struct span text = name_span(name);
+    if (text.len < work->shortest ||
+        (patterns_for(work, text) == 0 && !marked_touches(&work->raw, text)))
+        return false;
     struct name *clean = &work->clean_names[name->hash % G_N_ELEMENTS(work->clean_names)];
     if (name_equal(clean, name))
         return false;
-    struct marked marked = { .plain.text = name_span(name) };
+    struct marked marked = { .plain.text = text };
     search(work, &marked, work->user_patterns);
     if (marked.marks != NULL)
         *name = name_of(masked(work, &marked));
@@ -182,7 +227,22 @@ static void *copy_of(struct redaction *work, const void *memory, size_t size)
     return memcpy(arena_alloc(work->arena, size), memory, size);
 }
 
-static bool rebuild(struct redaction *work, struct value *value);
+static bool rebuild_object(struct redaction *work, struct value *object);
+static bool rebuild_array(struct redaction *work, struct value *array);
+
+/* Visits the leaves in the order of `survey`. What other events may share is copied, not changed.
+ */
+ALWAYS_INLINE bool rebuild(struct redaction *work, struct value *value)
+{
+    if (!is_leaf(value))
+        return value->kind == VALUE_OBJECT
+                   ? rebuild_object(work, value)
+                   : value->kind == VALUE_ARRAY && rebuild_array(work, value);
+    const struct marked *leaf = &work->leaves[work->next_leaf++].marked;
+    if (leaf->marks != NULL)
+        *value = value_string(masked(work, leaf));
+    return leaf->marks != NULL;
+}
 
 static bool rebuild_object(struct redaction *work, struct value *object)
 {
@@ -207,26 +267,16 @@ static bool rebuild_object(struct redaction *work, struct value *object)
     return changed;
 }
 
-/* Visits the leaves in the order of `survey`. What other events may share is copied, not changed.
- */
-static bool rebuild(struct redaction *work, struct value *value)
+static bool rebuild_array(struct redaction *work, struct value *array)
 {
-    if (is_leaf(value)) {
-        const struct marked *leaf = &work->leaves[work->next_leaf++];
-        if (leaf->marks != NULL)
-            *value = value_string(masked(work, leaf));
-        return leaf->marks != NULL;
-    }
-    if (value->kind == VALUE_OBJECT)
-        return rebuild_object(work, value);
     bool changed = false;
-    for (uint32_t i = 0; value->kind == VALUE_ARRAY && i < value->len; i++) {
-        struct value item = value->items[i];
+    for (uint32_t i = 0; i < array->len; i++) {
+        struct value item = array->items[i];
         if (!rebuild(work, &item))
             continue;
         if (!changed)
-            value->items = copy_of(work, value->items, value->len * sizeof item);
-        value->items[i] = item;
+            array->items = copy_of(work, array->items, array->len * sizeof item);
+        array->items[i] = item;
         changed = true;
     }
     return changed;
@@ -256,12 +306,12 @@ static void redact(struct redaction *work, struct event *event)
     examine(work, &work->raw, has_text ? event_raw(event) : SPAN(""), work->edit->pattern_count);
     examine(work, &work->error, span_of(event->error ? event->error : ""),
             work->edit->pattern_count);
-    survey(work, &fields, false);
+    survey_inside(work, &fields, false);
     if (!work->found)
         return;
 
     mark_copies(work);
-    if (rebuild(work, &fields)) {
+    if (rebuild_object(work, &fields)) {
         event->fields = fields.members;
         event->room = event->count = fields.len;
     }
@@ -286,8 +336,10 @@ static void redact_run(struct step *step, struct step_run *run)
     struct redaction work = {
         .edit = edit,
         .names = option_list(&edit->options, "names"),
-        .user_patterns = edit->pattern_count -
-                         (edit->pattern_count > 0 && option_integer(&edit->options, "labelled")),
+        .user_patterns =
+            edit->pattern_count -
+            MIN(edit->pattern_count, (uint32_t)option_integer(&edit->options, "labelled")),
+        .shortest = UINT32_MAX,
         .sees_ends = !option_integer(&edit->options, "unanchored"),
         .mask_unparsed = option_integer(&edit->options, "mask_unparsed"),
         .mask = { arena_text(&batch->arena, mask), mask.len },
@@ -296,16 +348,24 @@ static void redact_run(struct step *step, struct step_run *run)
     for (uint32_t i = 0; i < work.names.len; i++)
         work.name_lengths |= 1U << work.names.items[i].len % 32;
     uint32_t most_groups = 0;
-    for (uint32_t i = 0; i < edit->pattern_count; i++)
+    for (uint32_t i = 0; i < edit->pattern_count; i++) {
         most_groups = MAX(most_groups, regex_group_count(edit->patterns[i]));
+        work.shortest = MIN(work.shortest, regex_shortest(edit->patterns[i]));
+    }
     work.groups = g_new(struct span, most_groups + 1);
 
     /* An arena's blocks grow with what it holds; this opens one that nearly every event fits in. */
     arena_alloc(&work.scratch, SCRATCH_BYTES);
     arena_alloc(&work.scratch, 1);
     const struct arena empty = work.scratch;
-    for (uint32_t i = 0; i < batch->count; i++) {
-        redact(&work, &batch->events[i]);
+    const char *refusal = option_text(&edit->options, "refuse_unparsed");
+    for (struct event *event = batch->events; event < batch->events + batch->count; event++) {
+        if (event->error != NULL && refusal != NULL) {
+            event->flags |= EVENT_REFUSED;
+            run->refusal = refusal;
+            continue;
+        }
+        redact(&work, event);
         arena_rewind(&work.scratch, &empty);
     }
     arena_free(&work.scratch);

@@ -1,5 +1,7 @@
 #include "step/secrets.h"
 
+#include "text/scan.h"
+
 /* Below SHORT bytes a value is not sought everywhere; below LONG it is sought as a whole word. */
 enum { SHORT = 4, LONG = 8 };
 
@@ -37,6 +39,8 @@ static bool mark_respelt(struct marked *marked, struct arena *arena, struct span
 static bool mark_copies(struct marked *marked, struct arena *arena, struct span text)
 {
     bool as_is = marked_add_each(marked, arena, text, text.len < LONG);
+    if (scan_find_either(text.ptr, span_end(text), ' ', '"') == span_end(text))
+        return as_is;
     bool as_form = mark_respelt(marked, arena, text, ' ', SPAN("+"));
     bool as_csv = mark_respelt(marked, arena, text, '"', SPAN("\"\""));
     return as_is || as_form || as_csv;
@@ -70,6 +74,18 @@ void secrets_mark(struct secrets *secrets, struct marked *marked, struct arena *
             break;
         }
     }
+}
+
+bool secrets_may_be_in_integer(const struct secrets *secrets)
+{
+    for (uint32_t i = 0; i < secrets->count; i++) {
+        const char *at = secrets->each[i].text.ptr, *end = span_end(secrets->each[i].text);
+        while (at < end && (is_digit(*at) || *at == '-'))
+            at++;
+        if (at == end)
+            return true;
+    }
+    return false;
 }
 
 bool secrets_all_in_raw(const struct secrets *secrets)

@@ -15,7 +15,7 @@ struct secrets {
     bool overflowed; /* one that is not marked in the event's text was left out */
 };
 
-/* Borrows the secret's text. */
+/* Borrows the secret's text, which is padded. */
 void secrets_add(struct secrets *secrets, struct secret secret);
 
 /* A short value occurs by chance too often, so it is sought only where it is most likely meant. */
@@ -29,4 +29,5 @@ enum secrets_place {
 void secrets_mark(struct secrets *secrets, struct marked *marked, struct arena *arena,
                   enum secrets_place place);
 
+bool secrets_may_be_in_integer(const struct secrets *secrets);
 bool secrets_all_in_raw(const struct secrets *secrets);

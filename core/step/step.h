@@ -9,6 +9,9 @@ struct step_run {
      * that events point to are copied into its arena. */
     struct batch *batch;
     uint32_t unparsed; /* to add to: events that got an `_error` */
+    /* To send an event to dead letters, a step leaves it unchanged but for EVENT_REFUSED, and puts
+     * the reason here. */
+    const char *refusal;
     /* Blocks until every earlier batch has been through the whole graph. For the rare event whose
      * meaning depends on the one before it. */
     void (*wait_for_earlier)(struct step_run *run);

@@ -28,7 +28,7 @@ struct regex {
     pcre2_code *bytes, *characters; /* one may be NULL */
     pcre2_code *code_for[REGEX_BYTES + 1];
     bool one_call; /* the search cannot be taken up again part-way */
-    uint32_t group_count;
+    uint32_t group_count, shortest;
     const char **names;
 };
 
@@ -162,6 +162,8 @@ struct regex *regex_new(struct span pattern, bool anchored, char **error)
     regex->code_for[REGEX_ASCII] = regex->code_for[plain ? REGEX_BYTES : REGEX_UTF8];
 
     regex->group_count = info_of(code, PCRE2_INFO_CAPTURECOUNT);
+    regex->shortest = MIN(info_of(code, PCRE2_INFO_MINLENGTH),
+                          info_of(regex->code_for[REGEX_BYTES], PCRE2_INFO_MINLENGTH));
     read_names(regex, code);
     anchored = info_of(code, PCRE2_INFO_ALLOPTIONS) & PCRE2_ANCHORED;
     regex->one_call = anchored || contains(pattern, "\\G") || contains(pattern, "(*");
@@ -190,6 +192,11 @@ const bool *regex_impossible_starts(const struct regex *regex)
     return regex->never_starts;
 }
 
+uint32_t regex_shortest(const struct regex *regex)
+{
+    return regex->shortest;
+}
+
 uint32_t regex_group_count(const struct regex *regex)
 {
     return regex->group_count;
@@ -200,7 +207,7 @@ const char *regex_group_name(const struct regex *regex, uint32_t group)
     return regex->names[group];
 }
 
-static enum regex_text classify(struct span padded)
+enum regex_text regex_classify_padded(struct span padded)
 {
     const char *end = span_end(padded);
     struct span rest = span_between(scan_find_high(padded.ptr, end), end);
@@ -220,7 +227,7 @@ enum regex_text regex_classify(const char *text, size_t len)
         return REGEX_ASCII;
     AUTO_BUFFER rest = { 0 };
     buffer_add(&rest, (struct span){ text + at, len - at });
-    return classify(buffer_span(&rest));
+    return regex_classify_padded(buffer_span(&rest));
 }
 
 /* Tries the starting positions from `first` to `last`. */
@@ -283,5 +290,5 @@ enum regex_result regex_match(const struct regex *regex, struct span text, size_
 {
     if (start == 0 && text.len > 0 && regex->never_starts[(unsigned char)text.ptr[0]])
         return REGEX_NO_MATCH;
-    return regex_search(regex, text.ptr, text.len, classify(text), start, groups);
+    return regex_search(regex, text.ptr, text.len, regex_classify_padded(text), start, groups);
 }

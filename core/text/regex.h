@@ -31,6 +31,12 @@ enum regex_result regex_search(const struct regex *regex, const char *text, size
 /* An `anchored` pattern matches only at the position where the search starts. */
 struct regex *regex_new(struct span pattern, bool anchored, char **error);
 
+/* As regex_classify, but faster. */
+enum regex_text regex_classify_padded(struct span padded);
+
+/* No shorter text holds a match. */
+uint32_t regex_shortest(const struct regex *regex);
+
 /* A table of 256, true for each byte that no text that matches can begin with. */
 const bool *regex_impossible_starts(const struct regex *regex);
 

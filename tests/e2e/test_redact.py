@@ -31,7 +31,7 @@ LEAKS = {
         '{"password":"zq"}',
         'started with zq5zq5 {"password":"zq5zq5"}',
     ]),
-    "unparsed": (JSON_BY_NAME, [
+    "unparsed": (JSON_BY_NAME.replace("} })", '}, unparsed = "pass" })'), [
         '{"password":"zq zq", cut',
         '{"user":"ann","password": "zq, zq',
         '{"card":{"number":["zq","zq"]} cut',
@@ -51,7 +51,8 @@ LEAKS = {
         [access(r"zq\xc3\xa9zq", "/home/zq%c3%a9zq")],
     ),
     "an error that quotes the start": (
-        ':pipe(parse.json()):pipe(parse.time { field = "password" })' + BY_NAME,
+        ':pipe(parse.json()):pipe(parse.time { field = "password" })'
+        ':pipe(transform.redact { fields = "password", unparsed = "pass" })',
         [json.dumps({"password": "zq-" * 40})],
     ),
     "a value that a script changed": (
@@ -76,6 +77,9 @@ LEAKS = {
         """:pipe(parse.split { delimiter = " ", names = { "label", "a", "b" } })
            :pipe(transform.redact { pattern = [[key \\K.*]] })""",
         ["key zq1 zq2"],
+    ),
+    "many names": (
+        ':pipe(transform.redact { fields = { "a", "b", "c", "d", "pin" } })', ["x pin=zq y a=zq"],
     ),
     "more values than are tracked": (
         JSON_BY_NAME, [json.dumps({"card": [f'zq"{n}' for n in range(600)]})],
@@ -102,6 +106,43 @@ def test_no_format_leaks_a_masked_value(app, case):
     for written in (app.lines("text"), app.lines("json"), list(map(repr, records))):
         assert len(written) == len(lines)
         assert [each for each in written if "zq" in each.lower() or MASK not in each] == []
+
+
+COLUMNS = """source.tail { paths = "in.log" }
+    :pipe(parse.split { names = { "user", "card" }, types = { card = "integer" } })
+    :pipe(transform.redact { fields = "card" }):to(sink.file { path = "out" })"""
+
+
+def test_by_default_a_line_that_did_not_parse_is_a_dead_letter_and_can_be_replayed(app):
+    app.write("in.log", "ann,4111\nbob,41zq\ncy,4222\n")
+    app.pipeline(COLUMNS)
+    log = app.once(status=3).stderr
+    assert "zq" not in log and "filtered" not in log
+    assert [(e["user"], e["card"]) for e in app.events("out")] == [("ann", MASK), ("cy", MASK)]
+    [letter] = app.dead_letters()
+    assert letter["raw"] == "bob,41zq"
+    assert 'unparsed = "mask"' in letter["reason"] and '"pass"' in letter["reason"]
+
+    app.cli("dead-letters", "replay", status=3)
+    app.pipeline(COLUMNS.replace('fields = "card"', 'fields = "card", unparsed = "pass"'))
+    app.cli("dead-letters", "replay")
+    replayed = app.events("out")[2]
+    assert replayed["message"] == "bob,41zq"
+    assert replayed["_error"] == 'parse.split: card must be an integer, not "41zq"'
+    assert app.dead_letters() == []
+
+
+def test_a_refusal_inside_a_choice_keeps_the_other_events_in_order(app):
+    steps = """:pipe(parse.json()):pipe(require("runnel.step").choose(
+        function(e) return e.n == 2 end, { [false] = transform.redact { fields = "card" } }))"""
+    events = app.transform(steps, '{"n":1}\nbroken\n{"n":2}\n{"n":3}\n', status=3)
+    assert [e["n"] for e in events] == [1, 2, 3]
+    assert [letter["raw"] for letter in app.dead_letters()] == ["broken"]
+
+
+def test_a_copy_of_a_named_value_is_masked_in_an_integer(app):
+    [event] = app.transform(JSON_BY_NAME, '{"card":"41112222","ref":941112222,"n":4111}')
+    assert (event["ref"], event["n"]) == ("9" + MASK, 4111)
 
 
 def test_the_backlog_on_disk_does_not_hold_the_value(app):

@@ -14,6 +14,12 @@ local LABELLED = [=[(?x) (?<![\w-]) (?<!</) (?i:NAMES)
   (?(DEFINE) (?<nested> [{\[] (?: [^"{}\[\]]++ | "(?:[^"\\]++|\\.)*+"?+ | (?&nested) )*+ [}\]]?+ ))
 ]=]
 
+-- PCRE2 skips ahead to a single name with vector instructions, and to one of several far more slowly.
+local MOST_SOUGHT_SINGLY = 4
+
+local REFUSAL = "transform.redact: the event did not parse, so a secret may have no name beside it; "
+  .. 'set unparsed = "mask" to hide all its text, or "pass" to mask only what is found'
+
 ---A path such as "/user/token" or "user.token" would match no name, and so protect nothing.
 ---@param fields string[]
 ---@return string[]
@@ -63,9 +69,9 @@ return step.declare {
     {
       name = "unparsed",
       type = "string",
-      one_of = { "search", "mask" },
-      default = "search",
-      help = 'for an event with an error: "mask" hides all its text, where a value may have no name beside it',
+      one_of = { "refuse", "mask", "pass" },
+      help = "for an event with an error: make it a dead letter, mask all its text, or mask only what is found; "
+        .. '"refuse" by default if there are fields, and otherwise "pass"',
     },
   },
   build = function(options)
@@ -76,17 +82,20 @@ return step.declare {
     for i, name in ipairs(names) do
       quoted[i] = name:gsub("[%p%s]", "\\%0")
     end
+    local unparsed = options.unparsed or #names > 0 and "refuse" or "pass"
     local is_unanchored = unanchored(patterns)
-    if #names > 0 then
-      patterns[#patterns + 1] = LABELLED:gsub("NAMES", { NAMES = table.concat(quoted, "|") })
+    local labels = #quoted > MOST_SOUGHT_SINGLY and { table.concat(quoted, "|") } or quoted
+    for _, label in ipairs(labels) do
+      patterns[#patterns + 1] = LABELLED:gsub("NAMES", { NAMES = label })
     end
     return step.native("redact", {
       names = names,
       patterns = patterns,
-      labelled = #names > 0,
+      labelled = #labels,
       unanchored = is_unanchored,
       with = options.with,
-      mask_unparsed = options.unparsed == "mask",
+      mask_unparsed = unparsed == "mask",
+      refuse_unparsed = unparsed == "refuse" and REFUSAL or nil,
     })
   end,
 }

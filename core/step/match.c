@@ -42,13 +42,14 @@ struct miss {
 
 static void report(struct parsing *parsing, struct event *event, const struct miss *miss)
 {
+    const struct match_step *match = (const struct match_step *)parsing->parser;
     if (miss->capture != NULL)
         capture_report(miss->capture, miss->piece, parsing, event);
     else if (miss->wanted > 0)
         parsing_fail(parsing, event, "expected %u columns, but found %u", miss->wanted,
                      miss->columns);
-    else
-        parsing_fail(parsing, event, "%s", ((const struct match_step *)parsing->parser)->mismatch);
+    else if (!match->parser.optional)
+        parsing_fail(parsing, event, "%s", match->mismatch);
 }
 
 /* Returns how many columns there were, or 0 at the match limit. */
@@ -261,6 +262,7 @@ struct step *match_step_new(const struct value *options, char **error)
     size_t count = option_list(options, "attempts").len;
     struct match_step *match = g_malloc0(sizeof *match + count * sizeof *match->attempts);
     parser_init(&match->parser, &ops, options);
+    match->parser.keeps_blank = match->parser.optional = option_integer(options, "optional");
     const char *mismatch = option_text(options, "mismatch");
     match->mismatch =
         arena_text(&match->parser.arena, span_of(mismatch ? mismatch : "the text does not match"));

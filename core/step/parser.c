@@ -110,6 +110,8 @@ bool parsing_read_field(struct parsing *parsing, struct event *event, struct val
     bool present = field_read(&parser->field, event, &parsing->run->batch->origin, input);
     if (present && (input->kind == VALUE_STRING || (parser->only_time && is_number(input))))
         return true;
+    if (parser->optional && (!present || input->kind == VALUE_NULL))
+        return false;
     if (present)
         parsing_fail(parsing, event, "the field \"%s\" is %s, not %s", name, value_kind_name(input),
                      parser->only_time ? "a time" : "text");

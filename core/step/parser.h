@@ -13,6 +13,8 @@ struct parser {
     struct time_layout *layout; /* NULL if it sets no time */
     struct time_history *history;
     bool only_time; /* the time is all that it reads, and may come from a number */
+    bool optional;  /* an event that lacks what it looks for is left as it is */
+    bool keeps_blank;
 };
 
 /* Reads the options "name" and "field". */
@@ -74,7 +76,7 @@ ALWAYS_INLINE void parsing_each(struct parsing *parsing,
         struct value input = value_string(event_raw(event));
         bool has_raw = reads_raw && !(event->flags & EVENT_NO_TEXT);
         if (has_raw && (input.len == 0 || is_space(input.text[0])) &&
-            span_trim(event_raw(event)).len == 0)
+            span_trim(event_raw(event)).len == 0 && !parsing->parser->keeps_blank)
             continue;
         if (has_raw || parsing_read_field(parsing, event, &input))
             parse(parsing, event, &input);

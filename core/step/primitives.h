@@ -9,11 +9,7 @@ struct step *json_time_step_new(const struct value *options, char **error);
 struct step *time_step_new(const struct value *options, char **error);
 struct step *pairs_step_new(const struct value *options, char **error);
 struct step *set_step_new(const struct value *options, char **error);
-
-/* docs/stateful.md lists the options of this. */
 struct step *columns_step_new(const struct value *options, char **error);
-
-/* docs/interceptors.md lists the options of these. */
 struct step *filter_step_new(const struct value *options, char **error);
 struct step *sample_step_new(const struct value *options, char **error);
 struct step *replace_step_new(const struct value *options, char **error);

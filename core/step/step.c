@@ -17,7 +17,6 @@ struct step *step_new(const struct value *options, char **error)
         { "remove", remove_step_new },       { "rename", rename_step_new },
         { "lookup", lookup_step_new },       { "uuid", uuid_step_new },
         { "redact", redact_step_new },
-
     };
     for (size_t i = 0; i < G_N_ELEMENTS(primitives); i++)
         if (option_is(options, "kind", primitives[i].kind))

@@ -5,11 +5,6 @@
 #include "event/options.h"
 #include "text/json.h"
 
-struct time_step {
-    struct parser parser;
-    bool optional; /* an event that states no time is left as it is */
-};
-
 static void parse(struct parsing *parsing, struct event *event, const struct value *input)
 {
     bool leading = parsing->parser->field.is == FIELD_RAW;
@@ -18,7 +13,7 @@ static void parse(struct parsing *parsing, struct event *event, const struct val
     if (leading ? time_read_afresh(&parsing->times, span_trim(value_span(input)), true, &time_ns)
                 : parsing_read_time(parsing, input, &time_ns)) {
         event_set_time(event, time_ns);
-    } else if (((const struct time_step *)parsing->parser)->optional) {
+    } else if (parsing->parser->optional) {
         return;
     } else if (parsing->times.unknown_zone.len > 0) {
         parsing_fail_zone(parsing, event);
@@ -43,9 +38,8 @@ static void time_run(struct step *step, struct step_run *run)
 struct step *time_step_new(const struct value *options, char **error)
 {
     static const struct step_ops ops = { time_run, parser_free };
-    struct time_step *time = g_new0(struct time_step, 1);
-    struct parser *parser = &time->parser;
-    time->optional = option_integer(options, "optional");
+    struct parser *parser = g_new0(struct parser, 1);
+    parser->optional = option_integer(options, "optional");
     parser_init(parser, &ops, options);
     parser->only_time = true;
     if (parser_init_time(parser, options, error))

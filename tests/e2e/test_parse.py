@@ -18,6 +18,18 @@ def test_a_regex_keeps_the_text_unless_it_matched_all_of_it(app):
     ]
 
 
+def test_an_optional_regex_passes_what_does_not_match_unchanged(app):
+    step = r""":pipe(parse.regex {
+        pattern = [[n=(?<n>\S+)]], types = { n = "integer" }, optional = true })
+        :pipe(parse.regex { pattern = "(?<a>.)", field = "absent", optional = true })"""
+    assert fields(app.transform(step, "n=7\nnone\n \nn=x\n")) == [
+        {"n": 7},
+        {"message": "none"},
+        {"message": " "},
+        {"message": "n=x", "_error": 'parse.regex: n must be an integer, not "x"'},
+    ]
+
+
 def test_runaway_backtracking_costs_one_line_and_names_the_pattern(app):
     step = ':pipe(parse.regex { pattern = "^(?<run>(a+)+)$" })'
     stuck, good = app.transform(step, "a" * 80 + "!\naaa\n")

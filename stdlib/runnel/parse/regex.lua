@@ -11,6 +11,7 @@ return step.declare {
       required = true,
       help = "a PCRE2 pattern with named groups, such as [[user=(?<user>\\w+)]]",
     },
+    { name = "optional", type = "boolean", default = false, help = "whether an event with no match passes unchanged" },
     common.field,
     common.types,
     common.time_format "time_format",
@@ -23,6 +24,7 @@ return step.declare {
     return step.native("match", {
       name = "parse.regex",
       field = options.field,
+      optional = options.optional,
       mismatch = "the text does not match the pattern",
       attempts = { { regex = options.pattern, captures = captures } },
       time = common.typed_time_settings("parse.regex", options, options.pattern:find "[<']_time[>']" ~= nil),

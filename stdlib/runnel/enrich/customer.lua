@@ -3,21 +3,32 @@ local metrics = require "runnel.metrics"
 local rules = require "runnel.enrich.rules"
 local step = require "runnel.step"
 
-local MOST_REMEMBERED, LONGEST_HOST = 10000, 255
+local LONGEST_HOST = 255
+local SPACE, DOT, NINE = (" .9"):byte(1, 3)
 local EXAMPLE = '"shop: web1 web2.example.net"'
 
+-- What runs for each event tests bytes before it tries a Lua pattern, which LuaJIT cannot compile.
+
 ---@param host string
----@return string  in lower case, with no root dot
+---@return string  in lower case, with no root dot and no spaces around it
 local function normal(host)
-  return (host:lower():gsub("%.$", ""))
+  if host:byte() <= SPACE or host:byte(-1) <= SPACE then
+    host = rules.trim(host)
+  end
+  return (host:byte(-1) == DOT and host:sub(1, -2) or host):lower()
 end
 
 ---@param host string
----@return string?  the first label; nil for an address, where that would merge unrelated machines
-local function short_name(host)
-  if not (host:find "^[%d.]+$" or host:find ":") then
-    return host:match "^[^.]+"
-  end
+---@return string
+local function first_label(host)
+  return host:sub(1, (host:find(".", 1, true) or 0) - 1)
+end
+
+---An address has no short name, which would merge unrelated machines.
+---@param host string  not empty
+---@return boolean
+local function is_address(host)
+  return host:find(":", 1, true) ~= nil or host:byte() <= NINE and host:find "^[%d.]+$" ~= nil
 end
 
 ---A customer's name and an IPv6 address may both hold colons, so one that a space follows is preferred.
@@ -63,8 +74,8 @@ end
 local function index_short_names(customers)
   local by_short = {}
   for host, customer in pairs(customers) do
-    local short = short_name(host)
-    if short then
+    if not is_address(host) then
+      local short = first_label(host)
       by_short[short] = customers[short] or (by_short[short] == nil or by_short[short] == customer) and customer
     end
   end
@@ -85,26 +96,20 @@ return step.declare {
     local customers = read_rules(options.file)
     local by_short = index_short_names(customers)
     local unmatched = metrics.counter { name = "customer_unmatched", label = "host" }
-    local remembered, count = {}, 0
 
-    ---@return string|false
+    ---@return string|false|nil
     local function look_up(host)
-      if type(host) ~= "string" or #host > LONGEST_HOST then
+      if type(host) ~= "string" or #host == 0 or #host > LONGEST_HOST then
         return false
-      elseif count == MOST_REMEMBERED then
-        remembered, count = {}, 0
       end
-      local key = normal(rules.trim(host))
-      remembered[host], count = customers[key] or by_short[short_name(key)] or false, count + 1
-      return remembered[host]
+      host = normal(host)
+      local by_label = by_short[first_label(host)]
+      return customers[host] or by_label and not is_address(host) and by_label
     end
 
     return function(e)
       local host = e[host_field]
-      local customer = remembered[host]
-      if customer == nil then
-        customer = look_up(host)
-      end
+      local customer = customers[host] or look_up(host)
       if not customer then
         unmatched:inc(type(host) ~= "table" and host or nil)
       end

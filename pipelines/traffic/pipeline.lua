@@ -38,13 +38,13 @@ local minutes = requests
 minutes:to(sink.directory { name = "minutes", path = "out/minutes/dt=%Y-%m-%d" })
 
 minutes
-  :pipe(enrich.lookup { key = "region", file = "capacity.csv", key_column = "region", columns = "capacity" })
-  :pipe(function(e)
-    if not e.capacity then
-      return false
-    end
-    e.capacity = tonumber(e.capacity) or error(('capacity.csv: "%s" is not a number of bytes'):format(e.capacity))
-    e.alert = e.region .. " is congested"
-    return (e.bytes or 0) > e.capacity
-  end)
+  :pipe(enrich.lookup {
+    key = "region",
+    file = "capacity.csv",
+    key_column = "region",
+    columns = "capacity",
+    types = { capacity = "integer" },
+  })
+  :filter(function(e) return e.capacity and (e.bytes or 0) > e.capacity end)
+  :pipe(function(e) e.alert = e.region .. " is congested" end)
   :to(sink.file { name = "alerts", path = "out/alerts.json" })

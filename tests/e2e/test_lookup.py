@@ -86,3 +86,23 @@ def test_a_faulty_rule_file_is_refused_with_its_line(app, rules, message):
     app.write("rules.csv", rules)
     app.pipeline(f"source.stdin(){FROM_FILE}:to(sink.null())")
     assert message in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+TYPED = """:pipe(enrich.lookup {
+    key = "_raw", file = "rules.csv", types = { size = "integer", share = "float" } })"""
+
+
+def test_typed_columns_give_numbers(app):
+    app.write("rules.csv", "key,Size,share,zip\na, -5000 ,2.5,01\nb,,1e-1,02\n")
+    events = app.transform(TYPED, "a\nb\n")
+    assert [(e.get("Size"), e["share"], e["zip"]) for e in events] == [
+        (-5000, 2.5, "01"), (None, 0.1, "02"),
+    ]
+
+
+@pytest.mark.parametrize("cells", ["5MB,1", "1.5,1", "0x10,1", "9" * 17 + ",1", "1,nan", "1,1e999"])
+def test_a_cell_that_is_not_of_its_type_is_refused_with_its_line(app, cells):
+    app.write("rules.csv", f"key,size,share\na,1,1\nb,{cells}\n")
+    app.pipeline(f"source.stdin(){TYPED}:to(sink.null())")
+    message = app.cli("check", "pipeline.lua", status=2).stderr
+    assert "rules.csv:3: " in message and "but must be a" in message

@@ -20,6 +20,7 @@ end
 ---@param number integer  of its line
 ---@return integer key  its column
 ---@return table<integer, string> fields  by column
+---@return table<integer, string> types  by column
 local function read_header(options, header, number)
   local function refuse(problem, ...)
     rules.refuse(options.file, number, problem, ...)
@@ -49,7 +50,28 @@ local function read_header(options, header, number)
   elseif options.field and count > 1 then
     refuse('field = "%s" can take one column, and there are %d; choose it with columns', options.field, count)
   end
-  return key, fields
+  local types = {}
+  for name, kind in pairs(options.types or {}) do
+    types[find(name)] = kind
+  end
+  return key, fields, types
+end
+
+local NUMBERS = {
+  integer = { pattern = "^[+-]?%d+$", limit = 2 ^ 53, wanted = "a whole number of up to 15 digits, such as 5000" },
+  float = { pattern = "^[%d.eE+-]+$", limit = math.huge, wanted = "a number such as 2.5" },
+}
+
+---@param cell string
+---@param kind string?
+---@return string|number|nil  nil if it is not of that type
+local function typed(cell, kind)
+  local form = NUMBERS[kind]
+  if not form then
+    return cell
+  end
+  local number = cell:find(form.pattern) and tonumber(cell)
+  return number and math.abs(number) < form.limit and number or nil
 end
 
 ---@param options table
@@ -62,7 +84,7 @@ local function read_file(options)
   if not header_line then
     rules.refuse_empty(path, EXAMPLE)
   end
-  local key, fields = read_header(options, header, header_line --[[@as integer]])
+  local key, fields, types = read_header(options, header, header_line --[[@as integer]])
   while header[#header] == "" do
     header[#header] = nil
   end
@@ -74,7 +96,11 @@ local function read_file(options)
     end
     local row, n = {}, #found.keys + 1
     for column, name in pairs(fields) do
-      row[name] = cells[column] ~= "" and cells[column] or nil
+      local cell, kind = cells[column], types[column]
+      if cell ~= "" then
+        row[name] = typed(cell, kind)
+          or rules.refuse(path, number, '%s is "%s", but must be %s', header[column], cell, NUMBERS[kind].wanted)
+      end
     end
     found.keys[n], found.rows[n], found.lines[n] = cells[key], row, number
   end
@@ -122,12 +148,20 @@ return step.declare {
     { name = "default", type = "any", help = "the value, or table of fields, for an event that no rule matches" },
     { name = "key_column", type = "string", help = "the file's column of keys; the first by default" },
     { name = "columns", type = "list", of = { type = "string" }, help = "the columns to take; all others by default" },
+    {
+      name = "types",
+      type = "map",
+      of = { type = "string", one_of = { "string", "integer", "float" } },
+      help = 'types by column of the file, such as { capacity = "integer" }; strings by default',
+    },
     { name = "ignore_case", type = "boolean", default = true, help = "whether A to Z match a to z in keys" },
     { name = "preserve", type = "boolean", default = false, help = "whether a value that is there stays" },
   },
   build = function(options)
     if (options.file == nil) == (options.table == nil) then
       error("give the rules as either file or table", 0)
+    elseif options.table and options.types then
+      error("types is for the columns of a file; in a table, write numbers as numbers", 0)
     end
     local found, only_field = (options.file and read_file or read_table)(options)
     if options.default ~= nil then

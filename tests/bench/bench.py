@@ -19,6 +19,7 @@ from workloads import HERE, WORKLOADS, make_input
 SCRATCH = HERE.parents[1] / "build" / "bench"
 FOLDER = SCRATCH / "run"
 TARGET_EVENTS = 1_000_000
+STEP_EVENTS = 200_000  # a step at its target then costs 0.2 s, far above the noise
 IDLE_EVENTS = 10
 
 
@@ -34,7 +35,8 @@ def parse_arguments():
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", default=names,
         help=f"default: {' '.join(names)}")
-    add("--events", type=positive, default=TARGET_EVENTS, metavar="N", help="default: %(default)s")
+    add("--events", type=positive, metavar="N",
+        help=f"default: {TARGET_EVENTS}, and {STEP_EVENTS} in steps")
     add("--runs", type=positive, default=3, metavar="N", help="the median counts; default: 3")
     add("--seed", type=int, default=1, metavar="N", help="of the inputs; default: 1")
     add("--only", action="append", choices=programs.installed(),
@@ -45,6 +47,8 @@ def parse_arguments():
     for name in arguments.workloads:
         if name not in names:
             parser.error(f'unknown workload "{name}"; choose from {", ".join(names)}')
+    arguments.step_events = arguments.events or STEP_EVENTS
+    arguments.events = arguments.events or TARGET_EVENTS
     arguments.only = arguments.only or programs.installed()
     return arguments
 
@@ -116,10 +120,10 @@ def compare(names, arguments):
 
 def time_steps(arguments):
     try:
-        results = steps.measure_all(FOLDER, arguments.events, arguments.runs, arguments.step)
+        results = steps.measure_all(FOLDER, arguments.step_events, arguments.runs, arguments.step)
     except measure.RunFailed as error:
         sys.exit(f"\n{error}\nThe last run's files are in {FOLDER}")
-    print(f"\nEach step alone: {arguments.events:,} events, median of {arguments.runs}.\n")
+    print(f"\nEach step alone: {arguments.step_events:,} events, median of {arguments.runs}.\n")
     print(results)
 
 

@@ -87,12 +87,12 @@ static struct span unescape_into(char *out, struct span text, bool hexadecimal)
     char *to = out;
     for (const char *at = text.ptr, *end = span_end(text); at < end;) {
         bool escape = *at == '\\' && end - at >= 2;
+        int32_t byte = escape && at[1] == 'x' ? number_read_hex(span_between(at, end), 2, 2) : -1;
         if (escape && meanings[(unsigned char)at[1]] != '\0') {
             *to++ = meanings[(unsigned char)at[1]];
             at += 2;
-        } else if (escape && at[1] == 'x' && end - at >= 4 && g_ascii_isxdigit(at[2]) &&
-                   g_ascii_isxdigit(at[3]) && (hexadecimal || at[2] < '8')) {
-            *to++ = (char)(g_ascii_xdigit_value(at[2]) * 16 + g_ascii_xdigit_value(at[3]));
+        } else if (byte >= 0 && (hexadecimal || byte < 0x80)) {
+            *to++ = (char)byte;
             at += 4;
         } else {
             *to++ = *at++;

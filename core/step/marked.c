@@ -1,6 +1,7 @@
 #include "step/marked.h"
 
 #include "text/json.h"
+#include "text/number.h"
 #include "text/scan.h"
 
 enum { MOST_LAYERS = 4 };
@@ -9,21 +10,9 @@ enum { MOST_LAYERS = 4 };
  * returns its length. That is 0 if it is no escape, and never less than was written. */
 typedef size_t decoder(struct span text, char **out);
 
-/* -1 unless `count` hex digits are at `at`. */
-static int32_t read_hex(struct span text, size_t at, size_t count)
-{
-    int32_t number = 0;
-    for (size_t i = at; i < at + count; i++) {
-        if (i >= text.len || !g_ascii_isxdigit(text.ptr[i]))
-            return -1;
-        number = number * 16 + g_ascii_xdigit_value(text.ptr[i]);
-    }
-    return number;
-}
-
 static size_t decode_byte(struct span text, size_t digits_at, char **out)
 {
-    int32_t byte = read_hex(text, digits_at, 2);
+    int32_t byte = number_read_hex(text, digits_at, 2);
     if (byte < 0)
         return 0;
     *(*out)++ = (char)byte;
@@ -37,7 +26,7 @@ static size_t decode_percent(struct span text, char **out)
 
 static size_t decode_unicode(struct span text, char **out)
 {
-    int32_t code = read_hex(text, 2, 4), low = read_hex(text, 8, 4);
+    int32_t code = number_read_hex(text, 2, 4), low = number_read_hex(text, 8, 4);
     if (code < 0)
         return 0;
     bool is_pair = code >> 10 == 0x36 && low >> 10 == 0x37 && memcmp(text.ptr + 6, "\\u", 2) == 0;

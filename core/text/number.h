@@ -35,5 +35,17 @@ static inline bool number_read_integer(struct span text, int64_t *integer)
     return !__builtin_mul_overflow(total, negative ? 1 : -1, integer);
 }
 
+/* -1 unless `count` hex digits, at most 7, are at offset `at`. */
+static inline int32_t number_read_hex(struct span text, size_t at, size_t count)
+{
+    int32_t number = 0;
+    for (size_t i = at; i < at + count; i++) {
+        if (i >= text.len || !g_ascii_isxdigit(text.ptr[i]))
+            return -1;
+        number = number * 16 + g_ascii_xdigit_value(text.ptr[i]);
+    }
+    return number;
+}
+
 /* True if all of `text` is a finite decimal number. */
 bool number_read_float(struct span text, double *number);

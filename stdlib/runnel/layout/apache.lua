@@ -30,10 +30,8 @@ apache.step = step.declare {
   help = "Reads an access log line into the columns of layout.schema.apache, and sets the event's time.",
   options = {},
   build = function()
-    local captures = {}
-    for name in PATTERN:gmatch "%?<(%a+)>" do
-      captures[name] = { name = record.field(name), type = name == "statuscode" and "integer" or "string" }
-    end
+    local captures = record.captures(PATTERN)
+    captures.statuscode.type = "integer"
     return {
       step.native("match", {
         name = "layout.apache",

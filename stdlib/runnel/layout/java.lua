@@ -14,17 +14,13 @@ java.step = step.declare {
   help = "Reads a GlassFish record into the columns of layout.schema.java, and sets the event's time.",
   options = { record.datetime_zone },
   build = function(options)
-    local captures = {}
-    for name in PATTERN:gmatch "%?<(%a+)>" do
-      captures[name] = { name = record.field(name) }
-    end
     local stamp, LEVEL = record.stamper(options.datetime_zone), record.field "loglevel"
     return {
       step.native("match", {
         name = "layout.java",
         field = "_raw",
         mismatch = "the text is not a GlassFish record, [#|time|level|server|logger|thread|message|#]",
-        attempts = { { regex = PATTERN, captures = captures } },
+        attempts = { { regex = PATTERN, captures = record.captures(PATTERN) } },
         time = { formats = { "%+" }, zone = "local" },
       }),
       function(e)

@@ -10,6 +10,16 @@ function record.field(column)
   return "layout." .. column
 end
 
+---@param pattern string
+---@return table<string, table> captures  that put each named group in its column
+function record.captures(pattern)
+  local captures = {}
+  for name in pattern:gmatch "%?<(%a+)>" do
+    captures[name] = { name = record.field(name) }
+  end
+  return captures
+end
+
 local HEADERS = '{"name":"headers","type":{"type":"map","values":"string"},"runnel.holds":"headers"}'
 
 ---@param name string

@@ -194,10 +194,17 @@ end
 
 ---@param name string  the parser's
 ---@param options table  its checked options
----@param formats runnel.access.Format[]  tried in order
----@param mismatch string
+---@param read_format fun(text: string): runnel.access.Format
+---@param named string[]?  the formats to try in order, unless `options.format` is one itself
+---@param default string  what messages call the formats that are tried without that option
 ---@return runnel.Step
-function access.parser(name, options, formats, mismatch)
+function access.parser(name, options, read_format, named, default)
+  local formats = {}
+  for i, text in ipairs(named or { options.format }) do
+    formats[i] = read_format(text)
+  end
+  local shown = named and ("the %s format"):format(options.format or default) or "the format " .. options.format
+  local mismatch = "the text is not an access log line in " .. shown
   local attempts, time = {}, nil
   for _, items in ipairs(formats) do
     shape.trim_literal(items, #items)

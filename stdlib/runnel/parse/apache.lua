@@ -120,16 +120,12 @@ return step.declare {
     common.field,
   },
   build = function(options)
-    local format, formats = options.format, {}
+    local format = options.format
     local named = not format and { COMBINED, COMMON } or NAMED[format:lower()]
     if not named and not format:find "%%[^%%]" then
       error(('there is no format "%s"; give a LogFormat string, or choose from common, combined, combinedio, '
         .. "vhost_combined, extended"):format(format), 0)
     end
-    for i, each in ipairs(named or { format }) do
-      formats[i] = read_format(each)
-    end
-    local shown = named and ("the %s format"):format(format or "common or combined") or "the format " .. format
-    return access.parser("parse.apache", options, formats, "the text is not an access log line in " .. shown)
+    return access.parser("parse.apache", options, read_format, named, "common or combined")
   end,
 }

@@ -1,15 +1,10 @@
 ---Reads delimited lines by a format such as "field-0,shop,log,field-1,field-3:4|level:field-2".
 local common = require "runnel.parse.common"
 local step = require "runnel.step"
+local trim = require("runnel.enrich.rules").trim
 
 local SLOTS = { "timestamp", "source", "type", "host", "message" }
 local EXAMPLE = '"field-0,shop,log,field-1,field-3:4|level:field-2"'
-
----@param text string
----@return string
-local function trim(text)
-  return text:match "^%s*(.*%S)" or ""
-end
 
 ---@param text string
 ---@return string[]

@@ -107,15 +107,11 @@ return step.declare {
     common.field,
   },
   build = function(options)
-    local format, formats = options.format, {}
+    local format = options.format
     local named = not format and { COMBINED, NAMED.main[1] } or NAMED[format:lower()]
     if not named and not format:find "%$[%w{]" then
       error(('there is no format "%s"; give a log_format string, or choose from combined, main'):format(format), 0)
     end
-    for i, each in ipairs(named or { format }) do
-      formats[i] = read_format(each)
-    end
-    local shown = named and ("the %s format"):format(format or "combined or main") or "the format " .. format
-    return access.parser("parse.nginx", options, formats, "the text is not an access log line in " .. shown)
+    return access.parser("parse.nginx", options, read_format, named, "combined or main")
   end,
 }

@@ -9,7 +9,7 @@
 #include "text/json.h"
 #include "text/number.h"
 
-enum { SCRATCH_BYTES = 64 << 10 };
+enum { SCRATCH_BYTES = 64 << 10, INT64_DIGITS = 19 };
 
 /* The work on one batch. */
 struct redaction {
@@ -18,6 +18,7 @@ struct redaction {
     uint32_t name_lengths;  /* a bit for each, modulo 32 */
     uint32_t user_patterns; /* any after these find values by the names written before them */
     uint32_t shortest;      /* no pattern matches in a shorter text */
+    uint64_t least_integer; /* no smaller one has enough digits for a match */
     bool sees_ends;         /* a pattern may have an anchor or a lookaround */
     bool mask_unparsed;
     struct name clean_names[128]; /* in which no pattern matches */
@@ -37,13 +38,20 @@ struct redaction {
     bool found;
 };
 
+/* Most names differ in their first letter, which spares the call. */
+ALWAYS_INLINE bool is_same_name(const char *wanted, const struct name *name)
+{
+    return (name->len == 0 || ((wanted[0] ^ name->text[0]) & ~('a' ^ 'A')) == 0) &&
+           g_ascii_strncasecmp(wanted, name->text, name->len) == 0;
+}
+
 ALWAYS_INLINE bool is_named(const struct redaction *work, const struct name *name)
 {
     if (!(work->name_lengths >> name->len % 32 & 1))
         return false;
     for (const struct value *each = work->names.items; each < work->names.items + work->names.len;
          each++)
-        if (each->len == name->len && g_ascii_strncasecmp(each->text, name->text, name->len) == 0)
+        if (each->len == name->len && is_same_name(each->text, name))
             return true;
     return false;
 }
@@ -137,7 +145,8 @@ ALWAYS_INLINE void survey_leaf(struct redaction *work, const struct value *value
         work->leaves = g_renew(struct leaf, work->leaves, work->leaf_room);
     }
     struct leaf *leaf = &work->leaves[work->leaf_count++];
-    bool can_wait = value->kind == VALUE_INTEGER && work->user_patterns == 0;
+    bool can_wait = value->kind == VALUE_INTEGER &&
+                    (work->user_patterns == 0 || (uint64_t)value->integer < work->least_integer);
     leaf->integer = can_wait ? value : NULL;
     struct span text = leaf->integer ? SPAN("") : text_of(work, value);
     examine(work, &leaf->marked, text,
@@ -204,16 +213,19 @@ static struct span masked(struct redaction *work, const struct marked *marked)
 }
 
 /* Data can be a key, as in {"ann@example.org": 3}. */
-ALWAYS_INLINE bool rebuild_name(struct redaction *work, struct name *name)
+ALWAYS_INLINE bool may_match_in_name(const struct redaction *work, const struct name *name)
 {
     struct span text = name_span(name);
-    if (text.len < work->shortest ||
-        (patterns_for(work, text) == 0 && !marked_touches(&work->raw, text)))
-        return false;
+    return work->user_patterns > 0 && text.len >= work->shortest &&
+           (patterns_for(work, text) > 0 || marked_touches(&work->raw, text));
+}
+
+static bool rebuild_name(struct redaction *work, struct name *name)
+{
     struct name *clean = &work->clean_names[name->hash % G_N_ELEMENTS(work->clean_names)];
     if (name_equal(clean, name))
         return false;
-    struct marked marked = { .plain.text = text };
+    struct marked marked = { .plain.text = name_span(name) };
     search(work, &marked, work->user_patterns);
     if (marked.marks != NULL)
         *name = name_of(masked(work, &marked));
@@ -248,12 +260,18 @@ static bool rebuild_object(struct redaction *work, struct value *object)
 {
     bool changed = false, renamed = false;
     for (uint32_t i = 0; i < object->len; i++) {
-        struct member member = object->members[i];
-        bool named = is_named(work, &member.name);
+        const struct member *old = &object->members[i];
+        bool named = is_named(work, &old->name), in_name = may_match_in_name(work, &old->name);
+        if (!named && !in_name && is_leaf(&old->value) &&
+            work->leaves[work->next_leaf].marked.marks == NULL) {
+            work->next_leaf++;
+            continue;
+        }
+        struct member member = *old;
         if (named)
             member.value = value_string(work->mask);
         bool new_value = named || rebuild(work, &member.value);
-        bool new_name = work->user_patterns > 0 && rebuild_name(work, &member.name);
+        bool new_name = in_name && rebuild_name(work, &member.name);
         if (!new_value && !new_name)
             continue;
         if (!changed)
@@ -352,6 +370,8 @@ static void redact_run(struct step *step, struct step_run *run)
         most_groups = MAX(most_groups, regex_group_count(edit->patterns[i]));
         work.shortest = MIN(work.shortest, regex_shortest(edit->patterns[i]));
     }
+    for (uint32_t digits = 1; digits < MIN(work.shortest, INT64_DIGITS); digits++)
+        work.least_integer = MAX(work.least_integer, 1) * 10;
     work.groups = g_new(struct span, most_groups + 1);
 
     /* An arena's blocks grow with what it holds; this opens one that nearly every event fits in. */

@@ -188,6 +188,13 @@ def test_a_number_that_matches_is_masked_as_a_field_and_in_the_text(app):
     assert (event["a"], event["b"], event["text"]) == (MASK, MASK, f"{MASK} pin {MASK}")
 
 
+def test_an_integer_just_long_enough_for_the_pattern_is_masked(app):
+    steps = r""":pipe(function(e) e.a, e.b, e.c = 999, 1000, -999 end)
+        :pipe(transform.redact { pattern = [[^[-\d]{4}$]] })"""
+    [event] = app.transform(steps, "x")
+    assert (event["a"], event["b"], event["c"]) == (999, MASK, MASK)
+
+
 def test_a_path_masks_its_last_name(app):
     steps = ':pipe(parse.json()):pipe(transform.redact { fields = { "/a/uid", "a.key" } })'
     [event] = app.transform(steps, '{"a":{"uid":"U7","key":"k","b":1}}')

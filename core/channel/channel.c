@@ -190,7 +190,8 @@ bool channel_take(struct channel *channel, char **error)
     if (channel->hand != NULL)
         return true;
     channel->cursor_moved = true;
-    if (!has_next_on_disk(channel) && !channel->through_disk) {
+    channel->hand_from_memory = !has_next_on_disk(channel) && !channel->through_disk;
+    if (channel->hand_from_memory) {
         channel->hand = pop_memory(channel);
         channel->handed_from_memory++;
         return true;

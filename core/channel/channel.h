@@ -33,6 +33,7 @@ struct channel {
     struct outcomes outcomes;
 
     struct parcel *hand;
+    bool hand_from_memory; /* and not from the backlog */
     struct backlog backlog;
     GQueue memory;
     size_t memory_bytes;

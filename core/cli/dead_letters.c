@@ -280,7 +280,8 @@ enum exit_status command_dead_letters(char **arguments)
         "Events that a script threw on, or that a sink could never accept.\n"
         "  list     each one's id, reason and first line (the default)\n"
         "  show     everything about them\n"
-        "  replay   put them back where they failed, and wait until that is committed\n"
+        "  replay   put them back where they failed, and wait until that is committed;\n"
+        "           one that a sink refused goes through the steps again, to that sink alone\n"
         "  drop     delete them for good",
         entries);
     if (words == NULL)

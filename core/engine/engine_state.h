@@ -45,6 +45,7 @@ struct input {
     uint64_t held_key; /* of the row that holds it, or 0 */
     int64_t letter;    /* the dead letter that it replays, or 0 */
     bool replayed;
+    char *toward;       /* the place of the sink that refused the replayed event; or NULL */
     enum reason reason; /* with no batch: what the timed steps are woken for */
 };
 

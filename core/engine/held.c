@@ -13,6 +13,7 @@ void input_clear(struct input *input)
 {
     batch_clear(&input->batch);
     g_clear_pointer(&input->place, g_free);
+    g_clear_pointer(&input->toward, g_free);
     g_clear_pointer(&input->poisons, g_array_unref);
 }
 
@@ -44,6 +45,7 @@ void input_hold(struct engine *engine, const struct input *input, struct ledger 
     AUTO_BUFFER row = { 0 };
     pack_bytes(&row, span_of(input->place));
     pack_number(&row, input->replayed);
+    pack_bytes(&row, span_of(input->toward ? input->toward : ""));
     pack_number(&row, input->poisons ? input->poisons->len : 0);
     for (guint i = 0; input->poisons != NULL && i < input->poisons->len; i++) {
         const struct poison *poison = &g_array_index(input->poisons, struct poison, i);
@@ -74,6 +76,8 @@ static void load_held(void *context, struct span key, struct span value)
     input->held_key = engine->last_held_key = GUINT64_FROM_BE(input->held_key);
     input->place = unpack_text(&in);
     input->replayed = unpack_number(&in);
+    struct span toward = unpack_bytes(&in);
+    input->toward = toward.len > 0 ? g_strndup(toward.ptr, toward.len) : NULL;
     input->poisons = g_array_new(false, false, sizeof(struct poison));
     for (size_t left = unpack_count(&in); left > 0; left--) {
         struct poison poison = { .place = unpack_interned(&in) };
@@ -100,13 +104,32 @@ static bool load_replay(void *context, const struct letter *letter)
 {
     struct replays *replays = context;
     struct input *input = g_new(struct input, 1);
+    bool chosen = letter->replay_at[0] != '\0';
     *input = (struct input){ .batch = letter->batch ? batch_ref(letter->batch) : NULL,
-                             .place = g_strdup(letter->replay_at),
+                             .place = g_strdup(chosen ? letter->replay_at : letter->place),
                              .letter = letter->id,
                              .replayed = true };
+    if (g_str_has_prefix(letter->place, "sink ") && strcmp(letter->replay_at, letter->place) != 0)
+        input->toward = g_strdup(letter->place);
     g_queue_push_tail(&replays->inputs, input);
     replays->bytes += batch_bytes(input->batch);
     return replays->inputs.length < REPLAY_LETTERS && replays->bytes < REPLAY_BYTES;
+}
+
+/* What a sink refused is usually mended by a change to a step, so it starts again from its source
+ * if it can. */
+static void go_back_to_source(const struct plan *plan, struct input *input)
+{
+    const struct node *sink = plan_find(plan, input->place);
+    if (g_strcmp0(input->toward, input->place) != 0 ||
+        !(input->batch->events->flags & EVENT_AS_READ))
+        return;
+    g_autofree char *place = g_strconcat("source ", input->batch->origin.source, NULL);
+    const struct node *source = plan_find(plan, place);
+    if (source != NULL && walk_reaches(plan, source, sink)) {
+        g_free(input->place);
+        input->place = g_steal_pointer(&place);
+    }
 }
 
 static bool inject(struct engine *engine, struct input *input)
@@ -114,6 +137,7 @@ static bool inject(struct engine *engine, struct input *input)
     HOLD(&engine->lock);
     if (input->batch == NULL || plan_find(engine->plan, input->place) == NULL)
         return false;
+    go_back_to_source(engine->plan, input);
     g_queue_push_tail(&engine->injected, input);
     pthread_cond_signal(&engine->idle);
     return true;

@@ -55,12 +55,38 @@ static struct parcel **wrap_parcels(GArray *arrivals)
     return parcels;
 }
 
+struct relettering {
+    const struct input *input;
+    struct ledger letters;
+};
+
+static void reletter(void *context, struct span reason, G_GNUC_UNUSED struct batch *failed)
+{
+    struct relettering *relettering = context;
+    const struct input *input = relettering->input;
+    g_autofree char *text = g_strndup(reason.ptr, reason.len);
+    ledger_add_letter(&relettering->letters, input->toward, text, &input->batch->origin,
+                      input->batch->events);
+}
+
+/* If a step fails on the way back to a sink, the letter stays that sink's. As the step's, it would
+ * go to every branch at the next replay. */
+static void keep_letters_with_sink(struct trip *trip)
+{
+    struct relettering relettering = { .input = &trip->input };
+    ledger_each_letter(&trip->walk.letters, reletter, &relettering);
+    ledger_free(&trip->walk.letters);
+    trip->walk.letters = relettering.letters;
+}
+
 static void settle(struct trip *trip, size_t input_bytes)
 {
     struct engine *engine = trip->engine;
     struct walk *walk = &trip->walk;
     g_autoptr(GArray) arrivals = walk->arrivals;
     g_autofree struct parcel **parcels = wrap_parcels(arrivals);
+    if (walk->toward != NULL)
+        keep_letters_with_sink(trip);
 
     HOLD(&engine->lock);
     if (engine->script_turn <= trip->ticket)
@@ -89,6 +115,21 @@ static void settle(struct trip *trip, size_t input_bytes)
     pthread_cond_broadcast(&engine->turn);
 }
 
+/* A letter's event as its source made it, but for the time of its arrival. */
+static struct batch *as_read(struct batch *letter)
+{
+    struct batch *batch = batch_child(letter);
+    const struct event *event = letter->events;
+    *batch_add(batch) = (struct event){ .raw = event->raw,
+                                        .raw_len = event->raw_len,
+                                        .flags = event->flags & (EVENT_AS_READ | EVENT_FIRST),
+                                        .time_ns = event->time_ns,
+                                        .fields = batch->origin.fields.members,
+                                        .count = batch->origin.fields.len,
+                                        .offset = event->offset };
+    return batch;
+}
+
 /* The batch to walk with. */
 static struct batch *take_input(struct trip *trip, const struct node *entry)
 {
@@ -103,6 +144,11 @@ static struct batch *take_input(struct trip *trip, const struct node *entry)
                           &batch->events[i]);
     if (entry == NULL)
         return NULL;
+    if (input->toward != NULL) {
+        trip->walk.toward = plan_find(trip->walk.plan, input->toward);
+        bool afresh = entry->type == NODE_SOURCE && batch->events->flags & EVENT_AS_READ;
+        return afresh ? as_read(batch) : batch_ref(batch);
+    }
     /* A restart must be able to feed the batch again as it was read. */
     bool keep = trip->walk.plan->last_script != NULL || !trip->rereadable;
     return keep ? batch_ref(batch) : g_steal_pointer(&input->batch);

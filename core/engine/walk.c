@@ -39,10 +39,26 @@ static struct batch *take_edge(struct batch *batch, const struct edge *edge)
     return child;
 }
 
+bool walk_reaches(const struct plan *plan, const struct node *from, const struct node *to)
+{
+    g_autofree bool *reached = g_new0(bool, plan->node_count);
+    reached[from - plan->nodes] = true;
+    for (const struct node *node = from; node < to; node++)
+        for (uint32_t i = 0; reached[node - plan->nodes] && i < node->edge_count; i++)
+            reached[node->edges[i].to] = true;
+    return reached[to - plan->nodes];
+}
+
 static void send_on(struct walk *walk, const struct node *node, struct batch *batch)
 {
+    /* A route is still obeyed, since an event that it now sends elsewhere has not been there. */
+    bool narrowed = walk->toward != NULL && walk_reaches(walk->plan, node, walk->toward);
+    unsigned taken = 0;
     for (const struct edge *edge = node->edges; edge < node->edges + node->edge_count; edge++) {
-        if (edge > node->edges && edge->route == 0)
+        if (narrowed && edge->route == 0 &&
+            !walk_reaches(walk->plan, &walk->plan->nodes[edge->to], walk->toward))
+            continue;
+        if (taken++ > 0 && edge->route == 0)
             walk->counts.of[COUNT_COPIED] += batch->count;
         arrive(walk, &walk->plan->nodes[edge->to], take_edge(batch, edge));
     }
@@ -206,6 +222,8 @@ static bool visit(struct walk *walk, struct node *node)
         g_array_remove_index(walk->arrivals, i);
         if (node->type == NODE_SOURCE)
             send_on(walk, node, divert_refused(walk, node, arrival.batch, NULL));
+        else if (node->timed && walk->toward != NULL)
+            send_on(walk, node, arrival.batch);
         else if (!pass_step(walk, node, arrival.batch, REASON_BATCH))
             return false;
     }

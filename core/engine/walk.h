@@ -16,6 +16,9 @@ struct walk {
     struct memory *memory;
     struct moment moment;
     GArray *poisons; /* of struct poison, or NULL */
+    /* For an event that has been this way before, and that this sink refused: other branches and
+     * the timed steps, which remember it, do not see it again. Or NULL. */
+    const struct node *toward;
     /* Optional. Called before each function that runs, and once when no more will. */
     void (*enter_scripts)(struct walk *walk);
     void (*leave_scripts)(struct walk *walk);
@@ -29,3 +32,5 @@ struct walk {
 /* Takes `batch`, which enters at `entry`. Both are NULL for a moment that is only for timed steps.
  * False if Lua is out of memory for good; the walk is then left where it stood. */
 bool walk_run(struct walk *walk, const struct node *entry, struct batch *batch);
+
+bool walk_reaches(const struct plan *plan, const struct node *from, const struct node *to);

@@ -13,7 +13,8 @@ enum event_flag {
     EVENT_TIME_UNKNOWN = 8, /* a parser tried to read the time and failed */
     EVENT_REFUSED = 16,     /* its source or a native step wants it in dead letters */
     EVENT_FIRST = 32,       /* of its input, not counting blank lines */
-    EVENT_OTHER_FILE = 64   /* only on leaving a timed step: its last field is really its `_file` */
+    EVENT_OTHER_FILE = 64,  /* only on leaving a timed step: its last field is really its `_file` */
+    EVENT_AS_READ = 128     /* its text and its source's fields are all that the source gave it */
 };
 
 struct event {

@@ -118,13 +118,18 @@ static void free_transfer(void *pointer)
     g_free(transfer);
 }
 
+void http_abandon(struct http_client *client)
+{
+    for (GList *each = client->running.head; each != NULL; each = each->next)
+        curl_multi_remove_handle(client->multi, ((struct transfer *)each->data)->easy);
+    g_queue_clear_full(&client->running, free_transfer);
+}
+
 void http_client_free(struct http_client *client)
 {
     if (client == NULL)
         return;
-    for (GList *each = client->running.head; each != NULL; each = each->next)
-        curl_multi_remove_handle(client->multi, ((struct transfer *)each->data)->easy);
-    g_queue_clear_full(&client->running, free_transfer);
+    http_abandon(client);
     g_queue_clear_full(&client->spare, free_transfer);
     if (client->multi != NULL)
         curl_multi_cleanup(client->multi);

@@ -11,7 +11,8 @@ struct http_client;
  * Checks them and has no side effects; libcurl starts at the first request. */
 struct http_client *http_client_new(const struct value *options, char **error);
 
-/* Abandons the requests in flight, without calling them back. */
+/* Both end the requests in flight, without calling them back. */
+void http_abandon(struct http_client *client);
 void http_client_free(struct http_client *client);
 
 struct http_reply {

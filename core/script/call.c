@@ -353,13 +353,14 @@ bool script_run(struct script *script, struct script_run *run)
     script->epoch++;
 
     static atomic_ullong ticks; /* gives what is emitted between batches an identity */
+    const struct event *last =
+        run->batch->count > 0 ? &run->batch->events[run->batch->count - 1] : NULL;
     struct event stand_in = {
         .raw = arena_text(&run->batch->arena, SPAN("")),
         .flags = EVENT_NO_TEXT,
         .time_ns = run->moment.now_ms * NS_PER_MS,
-        .offset =
-            run->batch->count > 0 ? run->batch->events[run->batch->count - 1].offset : ++ticks,
-        .lineage = UINT64_MAX,
+        .offset = last ? last->offset : ++ticks,
+        .lineage = last ? ~last->lineage : UINT64_MAX,
     };
     if (!run_to_end(script, RUNNER_EACH))
         return false;

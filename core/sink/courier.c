@@ -117,6 +117,8 @@ static void deliver_next(struct courier *courier)
         return;
 
     struct sink *sink = courier->sink;
+    bool committed = !courier->channel.hand_from_memory &&
+                     courier->channel.backlog.read.offset <= courier->committed_end;
     courier->delivering = true;
     pthread_mutex_unlock(&courier->lock);
     g_autofree bool *done = g_new0(bool, parcel->batch->count);
@@ -125,6 +127,7 @@ static void deliver_next(struct courier *courier)
         .batch = parcel->batch,
         .prepared = ready ? parcel->prepared : sink_prepare(sink, parcel->batch),
         .done = done,
+        .committed = committed,
         .place = courier->place,
     };
     bool complete = sink->ops->deliver(sink, &delivery, &error);
@@ -226,6 +229,7 @@ struct courier *courier_new(struct store *store, uint64_t owner, bool wary, char
     courier->setting = (struct sink_setting){ .store = store, .owner = owner };
     courier->place = g_strdup("a removed sink");
     courier->channel.through_disk = wary;
+    courier->committed_end = courier->channel.end_saved.offset;
     courier->stored_outbox = outbox_stored(store, owner);
     courier->delivered = courier->channel.outcomes.delivered;
     pthread_detach(thread_start("deliver", deliverer, courier));

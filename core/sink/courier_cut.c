@@ -54,6 +54,7 @@ static void cut_output(struct courier *courier, bool last)
 {
     char *error = NULL;
     AUTO_LEDGER ledger = { 0 };
+    courier->sink->leaving = last && courier->replacing;
     courier->delivering = true;
     pthread_mutex_unlock(&courier->lock);
     struct sink_cut *cut = courier->sink->ops->cut(courier->sink, last, &ledger, &error);
@@ -227,6 +228,7 @@ bool courier_collect(struct courier *courier, struct ledger *ledger, char **erro
 void courier_committed(struct courier *courier)
 {
     HOLD(&courier->lock);
+    courier->committed_end = courier->channel.end_saved.offset;
     if (courier->stage != CUT_COLLECTED)
         return;
     bool proved_sound = !courier->cut.late && courier->cut.delivered != courier->delivered;

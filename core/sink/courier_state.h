@@ -39,7 +39,8 @@ struct courier {
     } cut;
     /* As of the last committed cut: */
     uint64_t handed_from_memory, delivered;
-    GQueue unpublished; /* of struct sink_cut */
+    uint64_t committed_end; /* of the backlog */
+    GQueue unpublished;     /* of struct sink_cut */
 };
 
 /* The rest need the lock. */

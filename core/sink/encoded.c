@@ -78,9 +78,8 @@ struct span encoded_records(const struct encoded *encoded, uint32_t first, uint3
     return (struct span){ records->bytes.ptr + start, records->ends[first + count - 1] - start };
 }
 
-void encoded_report(const struct encoded *encoded, struct delivery *delivery)
+void records_report(const struct records *records, struct delivery *delivery)
 {
-    const struct records *records = &encoded->records;
     for (guint i = 0; records->rejects != NULL && i < records->rejects->len; i++) {
         const struct reject *reject = &g_array_index(records->rejects, struct reject, i);
         delivery_reject(delivery, reject->event, reject->reason);

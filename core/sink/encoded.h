@@ -31,4 +31,9 @@ void encoded_free(struct prepared *encoded);
 struct span encoded_records(const struct encoded *encoded, uint32_t first, uint32_t count);
 
 /* Passes on the rejects and counts that encoding gave. */
-void encoded_report(const struct encoded *encoded, struct delivery *delivery);
+void records_report(const struct records *records, struct delivery *delivery);
+
+static inline void encoded_report(const struct encoded *encoded, struct delivery *delivery)
+{
+    records_report(&encoded->records, delivery);
+}

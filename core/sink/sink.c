@@ -15,6 +15,8 @@ struct sink *sink_new(const struct value *options, char **error)
         { "directory", directory_sink_new },
         { "hdfs", hdfs_sink_new },
         { "s3", s3_sink_new },
+        { "elasticsearch", elasticsearch_sink_new },
+        { "http", http_sink_new },
         { "stdout", stdout_sink_new },
         { "null", null_sink_new },
     };

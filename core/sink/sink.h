@@ -34,6 +34,8 @@ struct delivery {
     /* Set, with no error, by a sink that returns false only because its outbox stayed full for a
      * tenth of a second. */
     bool later;
+    bool
+        committed; /* a checkpoint holds these events, so no crash makes a source read them again */
     const char *place;
     struct ledger letters;
     uint64_t repaired_bytes, fields_left_out;
@@ -88,6 +90,8 @@ struct sink {
     const struct sink_ops *ops;
     struct format *format; /* or NULL; freed by sink_free */
 
+    bool leaving; /* set before its last cut if a reload replaces or removes it */
+
     /* Set by sink_new: */
     char *name;
     uint64_t serial; /* differs between any two sinks of a process */
@@ -115,4 +119,6 @@ struct sink *s3_sink_new(const struct value *options, char **error);
 struct sink *stdout_sink_new(const struct value *options, char **error);
 /* For a pipe or terminal at `path`, or standard output if that is NULL. */
 struct sink *stream_sink_new(const char *path, const struct value *options, char **error);
+struct sink *elasticsearch_sink_new(const struct value *options, char **error);
+struct sink *http_sink_new(const struct value *options, char **error);
 struct sink *null_sink_new(const struct value *options, char **error);

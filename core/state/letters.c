@@ -45,7 +45,7 @@ int64_t letters_change(struct store *store, struct letter_filter filter, enum le
                        const char *place, char **error)
 {
     static const char *const sql[] = {
-        [LETTER_REPLAY] = "UPDATE letters SET replay_at = coalesce(?4, place)",
+        [LETTER_REPLAY] = "UPDATE letters SET replay_at = coalesce(?4, '')",
         [LETTER_CANCEL_REPLAY] = "UPDATE letters SET replay_at = NULL",
         [LETTER_DROP] = "DELETE FROM letters",
     };

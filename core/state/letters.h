@@ -8,7 +8,7 @@ struct letter {
     int64_t at_ms;
     const char *place;
     const char *reason;
-    const char *replay_at; /* the place where it is waiting to be replayed, or NULL */
+    const char *replay_at; /* NULL unless it waits for a replay; empty if no place was chosen */
     struct batch *batch;   /* its one event, or NULL if the stored bytes are damaged */
 };
 
@@ -27,8 +27,8 @@ bool letters_each(struct store *store, struct letter_filter filter,
 
 enum letter_action { LETTER_REPLAY, LETTER_CANCEL_REPLAY, LETTER_DROP };
 
-/* A replay enters at `place`, or if that is NULL where the letter failed. Returns how many letters
- * changed, or -1. */
+/* A replay enters at `place`, or if that is NULL where the engine sees fit. Returns how many
+ * letters changed, or -1. */
 int64_t letters_change(struct store *store, struct letter_filter filter, enum letter_action action,
                        const char *place, char **error);
 

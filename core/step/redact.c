@@ -337,6 +337,7 @@ static void redact(struct redaction *work, struct event *event)
         struct span text = rebuild_raw(work, event, &fields);
         event->raw = text.ptr;
         event->raw_len = (uint32_t)text.len;
+        event->flags &= (uint16_t)~EVENT_AS_READ;
     }
     if (event->error == NULL)
         return;

@@ -77,6 +77,7 @@ static void replace_run(struct step *step, struct step_run *run)
         if (replace->field.is == FIELD_RAW) {
             event->raw = text.ptr;
             event->raw_len = (uint32_t)text.len;
+            event->flags &= (uint16_t)~EVENT_AS_READ;
         } else {
             event_set(event, &batch->arena, &name, value_string(text));
         }

@@ -173,6 +173,14 @@ bool template_is_constant(const struct path_template *pattern)
     return pattern->field_count == 0 && pattern->grain_ms == 0;
 }
 
+bool template_shows_time(const struct path_template *pattern)
+{
+    for (uint32_t i = 0; i < pattern->field_count; i++)
+        if (pattern->fields[i].is == FIELD_TIME)
+            return true;
+    return pattern->grain_ms != 0;
+}
+
 int64_t template_round(int64_t local_ms, int64_t step_ms, int64_t *next_ms)
 {
     int64_t cycle = step_ms <= MS_PER_MINUTE ? MS_PER_MINUTE

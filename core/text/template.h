@@ -14,6 +14,9 @@ void template_free(struct path_template *pattern);
 /* Whether every event gives the same path. */
 bool template_is_constant(const struct path_template *pattern);
 
+/* Whether the path depends on the event's time. */
+bool template_shows_time(const struct path_template *pattern);
+
 /* Appends the event's path. A field's value stays one harmless name, distinct from other values'.
  */
 void template_expand(const struct path_template *pattern, const struct event *event,

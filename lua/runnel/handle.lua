@@ -157,10 +157,10 @@ local owned = {
     end,
     set = function(event, text)
       if text == nil then
-        event.raw_len, event.flags = 0, bor(event.flags, NO_TEXT, CONSUMED)
+        event.raw_len, event.flags = 0, bor(band(event.flags, bit.bnot(C.EVENT_AS_READ)), NO_TEXT, CONSUMED)
       else
         event.raw = copy_text("_raw", text)
-        event.raw_len, event.flags = #text, band(event.flags, bit.bnot(NO_TEXT))
+        event.raw_len, event.flags = #text, band(event.flags, bit.bnot(NO_TEXT + C.EVENT_AS_READ))
       end
     end,
   },

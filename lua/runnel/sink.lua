@@ -164,6 +164,9 @@ sink.s3 = component.sink {
   end,
 }
 
+local requests = require("runnel.sink.requests")(shared, with_format)
+sink.elasticsearch, sink.http = requests.elasticsearch, requests.http
+
 sink.stdout = component.sink {
   name = "sink.stdout",
   help = "Writes to standard output.",

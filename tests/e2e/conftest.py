@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from harness import App
+from scripted import serve  # noqa: F401
 from servers import (  # noqa: F401 (pytest finds fixtures and hooks by their names here)
     hdfs, opensearch, pytest_collection_modifyitems, running_servers, s3,
 )

@@ -1,0 +1,57 @@
+/* Batches of records, in any format, as the bodies of HTTP requests. */
+#include "event/options.h"
+#include "sink/outbox.h"
+
+struct http_sink {
+    struct outbox outbox;
+    bool array;
+};
+
+static void encode(struct outbox *outbox, struct load *load)
+{
+    outbox->sink.format->ops->encode(outbox->sink.format, load->batch, &load->records);
+}
+
+static void write_body(const struct outbox *outbox, const struct exchange *exchange,
+                       struct buffer *body)
+{
+    bool array = ((const struct http_sink *)outbox)->array;
+    if (array)
+        buffer_add_byte(body, '[');
+    for (uint32_t i = 0; i < exchange->count; i++) {
+        buffer_add(body, item_record(&exchange->items[i]));
+        if (array) /* in place of the record's newline */
+            body->data[body->len - 1] = i + 1 < exchange->count ? ',' : ']';
+    }
+}
+
+static enum verdict judge(struct exchange *exchange, const struct http_reply *reply)
+{
+    if (reply->status == 400 || reply->status == 422)
+        return VERDICT_REFUSED;
+    if (reply->status / 100 != 2)
+        return VERDICT_FAILED;
+    for (uint32_t i = 0; i < exchange->count; i++)
+        exchange->items[i].fate = FATE_ACCEPTED;
+    return VERDICT_ANSWERED;
+}
+
+static void release(struct outbox *outbox)
+{
+    g_free(outbox);
+}
+
+struct sink *http_sink_new(const struct value *options, char **error)
+{
+    static const struct protocol protocol = {
+        .encode = encode, .write = write_body, .judge = judge, .free = release
+    };
+    struct http_sink *http = g_new0(struct http_sink, 1);
+    http->array = option_integer(options, "array");
+    struct outbox_request request = { option_text(options, "method"),
+                                      option_text(options, "content_type"), "" };
+    if (outbox_init(&http->outbox, &protocol, options, request, error))
+        return &http->outbox.sink;
+    sink_free(&http->outbox.sink);
+    return NULL;
+}

@@ -1,0 +1,354 @@
+/* Taking events into an outbox, and keeping them across restarts. */
+#include "sink/outbox_state.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "event/codec.h"
+#include "event/options.h"
+#include "sink/encoded.h"
+
+#define ROW_PREFIX SPAN(OUTBOX_KEY "events")
+
+enum {
+    FULL_MS = 100,
+    /* What a sink that is being replaced waits for replies, so that its successor repeats nothing.
+     */
+    LEAVING_MS = 600,
+    /* An event in memory takes up to about this many times its share of a request. */
+    MEMORY_PER_BYTE = 3,
+    LEAST_MEMORY = 4 << 20,
+};
+
+static struct outbox_state *state_of(struct sink *sink)
+{
+    return ((struct outbox *)sink)->state;
+}
+
+static void entry_unref(struct prepared *prepared)
+{
+    struct entry *entry = (struct entry *)prepared;
+    if (--entry->references > 0)
+        return;
+    records_free(&entry->load.records);
+    g_clear_pointer(&entry->load.preambles, g_ptr_array_unref);
+    g_free(entry->load.preamble_of);
+    batch_unref(entry->load.batch);
+    g_free(entry->states);
+    g_free(entry);
+}
+
+static struct prepared *prepare(struct sink *sink, const struct batch *batch)
+{
+    struct outbox *outbox = (struct outbox *)sink;
+    struct entry *entry = g_new0(struct entry, 1);
+    struct load *load = &entry->load;
+    entry->references = 1;
+    load->batch = batch_ref((struct batch *)batch);
+    records_init(&load->records, batch);
+    outbox->protocol->encode(outbox, load);
+    load->base.bytes = sizeof *entry + load->records.buffer.room + 13 * (size_t)batch->count;
+    load->base.free = entry_unref;
+    return &load->base;
+}
+
+/* Takes a reference. */
+static void enqueue(struct outbox_state *state, struct entry *entry)
+{
+    entry->unsent = entry->unsettled = entry->load.records.count;
+    entry->states = g_new0(uint8_t, entry->unsent);
+    entry->bytes = entry->load.base.bytes + batch_bytes(entry->load.batch);
+    entry->queued_ms = clock_steady_ms();
+    state->bytes += entry->bytes;
+    state->unsettled += entry->unsettled;
+    g_queue_push_tail(&state->entries, entry);
+}
+
+void outbox_refuse(struct outbox_state *state, const struct batch *batch, uint32_t event,
+                   const char *reason)
+{
+    log_warning("%s: an event goes to dead letters: %s", state->place, reason);
+    ledger_add_letter(&state->ledger, state->place, reason, &batch->origin, &batch->events[event]);
+}
+
+/* Big-endian, so that rows load in order. */
+static struct span row_key(uint64_t row, struct buffer *key)
+{
+    row = GUINT64_TO_BE(row);
+    buffer_add(key, ROW_PREFIX);
+    buffer_add(key, (struct span){ (const char *)&row, sizeof row });
+    return buffer_span(key);
+}
+
+void outbox_sweep(struct outbox_state *state)
+{
+    for (GList *link = state->entries.head, *next; link != NULL; link = next) {
+        struct entry *entry = link->data;
+        next = link->next;
+        if (entry->unsettled > 0)
+            continue;
+        AUTO_BUFFER key = { 0 };
+        if (entry->row_events > 0)
+            ledger_delete(&state->ledger, state->owner, row_key(entry->row, &key));
+        state->row_bytes -= entry->row_bytes;
+        state->bytes -= entry->bytes;
+        g_queue_delete_link(&state->entries, link);
+        entry_unref(&entry->load.base);
+    }
+    pthread_cond_broadcast(&state->changed);
+}
+
+static bool is_full(const struct outbox_state *state)
+{
+    size_t limit = MAX(MEMORY_PER_BYTE * state->most_bytes * state->most_in_flight, LEAST_MEMORY);
+    return state->bytes + state->ledger.changes.len >= limit;
+}
+
+static bool deliver(struct sink *sink, struct delivery *delivery, G_GNUC_UNUSED char **error)
+{
+    struct outbox_state *state = state_of(sink);
+    struct entry *entry = (struct entry *)delivery->prepared;
+    int64_t deadline_ms = clock_steady_ms() + FULL_MS;
+    HOLD(&state->lock);
+    while (is_full(state) && !delivery->later)
+        delivery->later = !cond_wait_until(&state->changed, &state->lock, deadline_ms);
+    if (delivery->later)
+        return false;
+
+    records_report(&entry->load.records, delivery);
+    if (entry->load.records.count == 0)
+        return true;
+    entry->references++;
+    entry->row = ++state->last_row;
+    if (entry->load.provisional && !delivery->committed)
+        entry->needs_cut = state->cuts_made + 1;
+    enqueue(state, entry);
+    http_wake(state->client);
+    return true;
+}
+
+static void save_entry(struct outbox_state *state, struct entry *entry, struct ledger *ledger)
+{
+    const struct load *load = &entry->load;
+    g_autofree struct event *events = g_new(struct event, entry->unsettled);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < load->records.count; i++)
+        if (entry->states[i] != RECORD_SETTLED)
+            events[count++] = load->batch->events[load->records.order[i]];
+    AUTO_BUFFER key = { 0 };
+    AUTO_BUFFER row = { 0 };
+    pack_number(&row, count);
+    pack_events(&row, &load->batch->origin, events, count);
+    ledger_put(ledger, state->owner, row_key(entry->row, &key), buffer_span(&row));
+    state->row_bytes += row.len - entry->row_bytes;
+    entry->row_bytes = row.len;
+    entry->row_events = count;
+}
+
+struct outbox_cut {
+    struct sink_cut base;
+    struct outbox_state *state;
+    uint64_t number;
+};
+
+static void free_cut(struct sink_cut *cut)
+{
+    g_free(cut);
+}
+
+static struct sink_cut *make_cut(struct sink *sink, G_GNUC_UNUSED bool last, struct ledger *ledger,
+                                 G_GNUC_UNUSED char **error)
+{
+    struct outbox_state *state = state_of(sink);
+    HOLD(&state->lock);
+    if (sink->leaving && !state->paused) {
+        state->paused = true;
+        int64_t deadline_ms = clock_steady_ms() + LEAVING_MS;
+        while (state->in_flight > 0 && cond_wait_until(&state->changed, &state->lock, deadline_ms))
+            continue;
+    }
+    ledger_move(ledger, &state->ledger);
+    for (GList *link = state->entries.head; link != NULL; link = link->next) {
+        struct entry *entry = link->data;
+        if (entry->row_events != entry->unsettled)
+            save_entry(state, entry, ledger);
+    }
+    struct outbox_cut *cut = g_new(struct outbox_cut, 1);
+    *cut = (struct outbox_cut){ { .free = free_cut }, state, ++state->cuts_made };
+    return &cut->base;
+}
+
+/* The rows are all that there is to make durable. */
+static bool sync_cut(G_GNUC_UNUSED struct sink_cut *cut, G_GNUC_UNUSED char **error)
+{
+    return true;
+}
+
+static bool publish(struct sink_cut *base, G_GNUC_UNUSED char **error)
+{
+    struct outbox_cut *cut = (struct outbox_cut *)base;
+    HOLD(&cut->state->lock);
+    cut->state->cuts_committed = cut->number;
+    if (cut->state->entries.length > 0)
+        http_wake(cut->state->client);
+    return true;
+}
+
+static void report(struct sink *sink, struct sink_report *report)
+{
+    struct outbox_state *state = state_of(sink);
+    HOLD(&state->lock);
+    *report = (struct sink_report){ .waiting = state->unsettled + state->ledger.letters_added,
+                                    .disk_bytes = state->row_bytes };
+    const struct entry *oldest = g_queue_peek_head(&state->entries);
+    report->sending = oldest && oldest->needs_cut <= state->cuts_committed && !state->paused;
+    if (state->stuck_ms != 0) {
+        report->failing_ms = clock_steady_ms() - state->stuck_ms;
+        g_strlcpy(report->error, state->problem, sizeof report->error);
+    }
+}
+
+struct loading {
+    struct sink *sink;
+    bool damaged;
+};
+
+static void load_row(void *context, struct span key, struct span value)
+{
+    struct loading *loading = context;
+    struct outbox_state *state = state_of(loading->sink);
+    uint64_t row;
+    if (!span_starts_with(key, ROW_PREFIX) || key.len != ROW_PREFIX.len + sizeof row)
+        return;
+    struct unpacker in = { .rest = value };
+    unpack_number(&in);
+    AUTO_BATCH *batch = unpack_batch(in.rest);
+    loading->damaged |= batch == NULL;
+    if (batch == NULL)
+        return;
+
+    struct entry *entry = (struct entry *)prepare(loading->sink, batch);
+    memcpy(&row, key.ptr + ROW_PREFIX.len, sizeof row);
+    entry->row = state->last_row = GUINT64_FROM_BE(row);
+    entry->row_events = batch->count;
+    entry->row_bytes = value.len;
+    state->row_bytes += value.len;
+    GArray *rejects = entry->load.records.rejects;
+    for (guint i = 0; rejects != NULL && i < rejects->len; i++) {
+        const struct reject *reject = &g_array_index(rejects, struct reject, i);
+        outbox_refuse(state, batch, reject->event, reject->reason);
+    }
+    enqueue(state, entry);
+}
+
+static void forget(struct outbox_state *state)
+{
+    HOLD(&state->lock);
+    for (struct prepared *entry; (entry = g_queue_pop_head(&state->entries)) != NULL;)
+        entry_unref(entry);
+    ledger_free(&state->ledger);
+    g_clear_pointer(&state->place, g_free);
+    state->bytes = state->row_bytes = state->unsettled = state->in_flight = 0;
+    state->stuck_ms = 0;
+    state->paused = state->closing = false;
+}
+
+static bool open_outbox(struct sink *sink, const struct sink_setting *setting, char **error)
+{
+    struct outbox_state *state = state_of(sink);
+    state->place = g_strconcat("sink ", sink->name, NULL);
+    state->owner = setting->owner;
+    struct loading loading = { .sink = sink };
+    bool ok = store_each(setting->store, setting->owner, load_row, &loading, error) &&
+              (!loading.damaged || fail(error, "the state folder holds events for it that this "
+                                               "version of Runnel cannot read"));
+    if (!ok) {
+        forget(state);
+        return false;
+    }
+    outbox_sweep(state);
+    state->sender = thread_start("send", outbox_sender, sink);
+    return true;
+}
+
+static void close_outbox(struct sink *sink)
+{
+    struct outbox_state *state = state_of(sink);
+    if (state->place == NULL)
+        return;
+    pthread_mutex_lock(&state->lock);
+    state->closing = true;
+    pthread_mutex_unlock(&state->lock);
+    http_wake(state->client);
+    pthread_join(state->sender, NULL);
+    forget(state);
+}
+
+static void path_of(const struct sink *sink, const struct event *event, const struct origin *origin,
+                    struct buffer *path)
+{
+    const struct outbox *outbox = (const struct outbox *)sink;
+    if (outbox->protocol->path_of != NULL)
+        outbox->protocol->path_of(outbox, event, origin, path);
+}
+
+static void release(struct sink *sink)
+{
+    struct outbox *outbox = (struct outbox *)sink;
+    struct outbox_state *state = outbox->state;
+    close_outbox(sink);
+    http_client_free(state->client);
+    arena_free(&state->arena);
+    g_free(state->problem);
+    g_free(state);
+    outbox->protocol->free(outbox);
+}
+
+static void add_endpoints(struct outbox_state *state, struct value urls, const char *path)
+{
+    state->endpoints = arena_alloc(&state->arena, urls.len * sizeof *state->endpoints);
+    for (; state->endpoint_count < urls.len; state->endpoint_count++) {
+        const char *url = urls.items[state->endpoint_count].text, *host = strchr(url, '/') + 2;
+        state->endpoints[state->endpoint_count] = (struct endpoint){
+            .url = arena_printf(&state->arena, "%s%s", url, path),
+            .shown = arena_text(&state->arena, span_between(url, host + strcspn(host, "/?"))),
+        };
+    }
+}
+
+bool outbox_init(struct outbox *outbox, const struct protocol *protocol,
+                 const struct value *options, struct outbox_request request, char **error)
+{
+    static const struct sink_ops ops = {
+        .prepare = prepare,
+        .open = open_outbox,
+        .deliver = deliver,
+        .cut = make_cut,
+        .sync = sync_cut,
+        .publish = publish,
+        .close = close_outbox,
+        .report = report,
+        .path_of = path_of,
+        .free = release,
+    };
+    struct outbox_state *state = g_new0(struct outbox_state, 1);
+    *outbox = (struct outbox){ .sink.ops = &ops, .protocol = protocol, .state = state };
+    pthread_mutex_init(&state->lock, NULL);
+    pthread_cond_init(&state->changed, NULL);
+    add_endpoints(state, option_list(options, "url"), request.path);
+    const struct value *batch = value_get(options, "batch");
+    state->most_bytes = (size_t)option_integer(batch, "size");
+    state->most_events = (uint32_t)option_integer(batch, "events");
+    state->most_in_flight = (unsigned)option_integer(options, "in_flight");
+
+    outbox->sink.format = sink_format_new(options, error);
+    if (outbox->sink.format == NULL)
+        return false;
+    state->method = arena_text(&state->arena, span_of(request.method));
+    state->headers[0] = arena_printf(&state->arena, "Content-Type: %s", request.content_type);
+    if (outbox->sink.format->compression != COMPRESSION_NONE)
+        state->headers[1] = arena_printf(&state->arena, "Content-Encoding: %s",
+                                         option_text(options, "compression"));
+    state->client = http_client_new(options, error);
+    return state->client != NULL;
+}

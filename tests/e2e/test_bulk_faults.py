@@ -1,0 +1,202 @@
+"""sink.elasticsearch against replies that a real server cannot be made to give on demand."""
+
+import json
+
+import pytest
+from harness import wait_for
+from numbered import counts_add_up, numbered, text_of
+from scripted import HANG_UP, trouble
+
+LINES = numbered(0, 2000)
+
+
+def index(app, servers, options='index = "logs"', steps="", checkpoint="100ms", lines=LINES):
+    if not (app / "in.log").exists():
+        app.write("in.log", text_of(lines))
+    urls = ", ".join(f'"{server.url}"' for server in servers)
+    app.pipeline(f'require("runnel.engine").configure {{ checkpoint = "{checkpoint}" }} '
+                 f'source.tail {{ paths = "in.log" }}{steps}'
+                 f':to(sink.elasticsearch {{ url = {{ {urls} }}, {options} }})')
+
+
+@pytest.fixture
+def server(serve):
+    server = serve()
+    server.answer = server.bulk
+    return server
+
+
+def sent(server):
+    return [json.loads(line)["message"]
+            for *_, body in server.requests for line in body.splitlines()[1::2]]
+
+
+def test_each_item_is_done_or_sent_again_or_a_dead_letter(app, server):
+    deferred = set(LINES[::7]) - {LINES[5]}
+    waiting = set(deferred)
+
+    def refuse(document):
+        if document["message"] in waiting:
+            waiting.remove(document["message"])
+            return 429, "es_rejected_execution_exception", "queue full"
+        return document["message"] == LINES[5] and (400, "document_parsing_exception", "bad")
+
+    server.answer = lambda request: server.bulk(request, refuse)
+    index(app, [server])
+    assert "delivered 1999" in app.once(status=3).stderr
+    assert server.messages() == LINES[:5] + LINES[6:]
+    assert sorted(sent(server)) == sorted([*LINES, *deferred])
+    assert [letter["reason"] for letter in app.dead_letters()] == [
+        "status 400: document_parsing_exception: bad"]
+
+
+def test_a_reply_that_is_lost_doubles_nothing(app, server):
+    def answer(request):
+        reply = server.bulk(request)
+        return reply if len(server.requests) > 2 else HANG_UP
+
+    server.answer = answer
+    index(app, [server])
+    app.once()
+    assert server.messages() == LINES
+    assert len(sent(server)) > len(LINES)
+
+
+@pytest.mark.parametrize("body", [
+    b"", b"<html>Welcome</html>", b'{"errors":false}', b'{"errors":false,"items":[]}',
+    b'{"errors":false,"items":[{"create":{"status":201}}]}', b'{"items":[{},{}]}',
+])
+def test_a_200_without_a_result_for_each_event_is_no_success(app, server, body):
+    server.answer = lambda _: (200, body)
+    index(app, [server], lines=["a", "b"])
+    app.start()
+    trouble(app, "without a result for each event")
+    assert app.status()["counts"]["waiting"] == 2
+    server.answer = server.bulk
+    wait_for(lambda: server.messages() == ["a", "b"])
+
+
+def test_a_reply_without_end_is_cut_off(app, server):
+    server.answer = lambda _: (200, b" " * (2 << 20))
+    index(app, [server], lines=["a"])
+    app.start()
+    trouble(app, "reply is too long")
+
+
+def test_413_shrinks_requests_for_good_and_costs_only_an_event_that_cannot_fit(app, server):
+    server.answer = lambda r: (413, b"") if len(r.body) > 20000 else server.bulk(r)
+    index(app, [server], lines=[*LINES, "y" * 30000])
+    app.once(status=3)
+    assert server.messages() == LINES
+    assert sum(len(body) > 20000 for *_, body in server.requests) < 20
+    assert [(len(letter["raw"]), letter["reason"][:8]) for letter in app.dead_letters()] == [
+        (30000, "HTTP 413")]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_an_overload_makes_requests_smaller_until_they_pass(app, server, status):
+    server.answer = lambda r: (status, b"") if len(r.body) > 150000 else server.bulk(r)
+    index(app, [server])
+    app.once()
+    assert server.messages() == LINES
+
+
+def test_requests_are_shared_among_the_nodes_that_work(app, serve):
+    nodes = [serve() for _ in range(3)]
+    nodes[0].answer = lambda _: HANG_UP
+    nodes[1].answer = nodes[2].answer = nodes[1].bulk
+    index(app, nodes, "batch = { events = 50 }")
+    app.once()
+    assert nodes[1].messages() == LINES
+    assert all(node.requests for node in nodes)
+
+
+def test_a_crash_before_any_checkpoint_gives_the_same_ids(app, server):
+    index(app, [server], checkpoint="1h", lines=["same"] * 50)
+    app.start()
+    wait_for(lambda: len(server.documents) == 50)
+    app.kill()
+    app.once()
+    assert (len(sent(server)), len(server.documents)) == (100, 50)
+
+
+def test_an_index_chosen_by_arrival_time_gets_only_checkpointed_events(app, server):
+    index(app, [server], 'index = "logs-%t"', checkpoint="1h")
+    app.start()
+    wait_for(lambda: app.status()["counts"]["waiting"] == len(LINES))
+    app.kill()
+    assert server.requests == []
+    app.once()
+    assert server.messages() == LINES
+
+
+def test_copies_and_emitted_events_have_ids_of_their_own(app, server):
+    app.write("in.log", "a\n")
+    app.pipeline(f'''local s = source.tail {{ paths = "in.log" }}
+      local out = sink.elasticsearch {{ url = "{server.url}" }}
+      s:to(out)
+      s:pipe(function(e, emit) emit {{ message = "b" }} emit {{ message = "b" }} end):to(out)''')
+    app.once()
+    assert server.messages() == ["a", "a", "b", "b"]
+
+
+REPLAYED = """local s = source.tail {{ paths = "in.log" }}:pipe(parse.json())
+  :pipe(transform.dedupe {{}}):pipe(function(e) e.n = e.n * 2 {fix} end)
+  s:to(sink.file {{ path = "copy" }})
+  s:to(sink.elasticsearch {{ url = "{url}", index = "logs" }})"""
+
+
+@pytest.fixture
+def refused(app, server):
+    server.answer = lambda r: server.bulk(r, lambda document: "bad" in document and (400, "x", "y"))
+    app.write("in.log", '{"n":1}\n{"n":2,"bad":1}\n')
+    return app
+
+
+def numbers(server):
+    return sorted(document["n"] for document in server.documents.values())
+
+
+def test_a_step_that_throws_during_a_replay_leaves_the_letter_with_its_sink(refused, server):
+    refused.pipeline(REPLAYED.format(url=server.url, fix=""))
+    refused.once(status=3)
+    refused.pipeline(REPLAYED.format(url=server.url, fix='error("oops")'))
+    refused.cli("dead-letters", "replay", status=3)
+    assert [(each["place"], each["reason"][-4:]) for each in refused.dead_letters()] == [
+        ("sink elasticsearch", "oops")]
+    refused.pipeline(REPLAYED.format(url=server.url, fix="e.bad = nil"))
+    refused.start()
+    refused.cli("dead-letters", "replay")
+    wait_for(lambda: numbers(server) == [2, 4])
+    assert counts_add_up(refused.status())
+    refused.stop()
+    assert len(refused.lines("copy")) == 2
+
+
+def test_an_event_whose_text_was_changed_replays_at_a_step_only_when_asked(refused, server):
+    refused.pipeline(REPLAYED.format(url=server.url, fix='e._raw = "changed"'))
+    refused.once(status=3)
+    refused.pipeline(REPLAYED.format(url=server.url, fix="e.bad = nil"))
+    refused.cli("dead-letters", "replay", status=3)
+    refused.cli("dead-letters", "replay", "--at", "tail > function > elasticsearch,file")
+    assert numbers(server) == [2, 8]
+    assert len(refused.lines("copy")) == 2
+
+
+def test_a_replay_at_the_sink_sends_the_event_as_it_is(refused, server):
+    refused.pipeline(REPLAYED.format(url=server.url, fix=""))
+    refused.once(status=3)
+    server.answer = server.bulk
+    refused.pipeline(REPLAYED.format(url=server.url, fix="e.n = 0"))
+    refused.cli("dead-letters", "replay", "--at", "sink elasticsearch")
+    assert numbers(server) == [2, 4]
+
+
+@pytest.mark.parametrize("options, message", [
+    ('index = "Logs"', "lower case"),
+    ('index = "logs-%q"', "is not an escape"),
+    ("format = format.text()", "must be format.json()"),
+])
+def test_a_wrong_option_is_explained(app, server, options, message):
+    index(app, [server], options)
+    assert message in app.cli("check", "pipeline.lua", status=2).stderr

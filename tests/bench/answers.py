@@ -90,7 +90,11 @@ def apache_ms(text):
     return round(datetime.strptime(text, "%d/%b/%Y:%H:%M:%S %z").timestamp() * 1000)
 
 
-class Copy:
+class Job:
+    over_bulk_api = False  # and not into files
+
+
+class Copy(Job):
     def expected(self, path):
         return lines(path)
 
@@ -98,7 +102,7 @@ class Copy:
         return lines(folder / "out.log")
 
 
-class Apache:
+class Apache(Job):
     LINE = re.compile(r'(\S+) (\S+) (\S+) \[(.+?)\] "(\S+) (\S+) (\S+)" (\d+) (\d+) "(.*)" "(.*)"')
     NAMES = "client ident user method path protocol status bytes referer agent".split()
     PEER_NAMES = "client ident user time method path proto status size referer agent".split()
@@ -115,14 +119,32 @@ class Apache:
         absent = {"ident": None, "user": None, "referer": None}
         return exactly(absent | record, [time_name, *self.NAMES])
 
+    def records(self, folder, program):
+        return objects(folder)
+
     def found(self, folder, program):
-        for record in objects(folder):
+        for record in self.records(folder, program):
             if program == "runnel":
                 time, *values = self.runnel_values(record, "@timestamp")
                 yield iso_ms(time), *values
             else:
                 read_time = iso_ms if program == "rsyslog" else apache_ms
                 yield self.record(exactly(record, self.PEER_NAMES), read_time)
+
+
+class ApacheBulk(Apache):
+    over_bulk_api = True
+
+    def records(self, folder, program):
+        ids, received = set(), objects(folder)
+        for action, record in zip(received, received):
+            (target,) = action.values()
+            if target["_index"] != "logs" or (program == "runnel" and target["_id"] in ids):
+                raise WrongOutput(f"wrong index, or an id used twice: {action}")
+            ids.add(target.get("_id"))
+            if program == "fluent-bit":
+                del record["@timestamp"]  # besides the time's text
+            yield record
 
 
 class ApacheAvro(Apache):
@@ -132,7 +154,7 @@ class ApacheAvro(Apache):
                 yield tuple(self.runnel_values(record, "timestamp"))
 
 
-class Java:
+class Java(Job):
     EVENT = re.compile(r"(\S+ \S+) (\S+) \[(.+?)\] (\S+): (.*)\n", re.DOTALL)
 
     def events(self, path):
@@ -160,7 +182,7 @@ class Java:
                 yield iso_ms(time), *values, message
 
 
-class AppJson:
+class AppJson(Job):
     def expected(self, path):
         for line in lines(path):
             body = json.loads(line[line.index("{"):])
@@ -171,7 +193,7 @@ class AppJson:
         return ((path.name, line) for path in files(folder) for line in lines(path))
 
 
-class Delimited:
+class Delimited(Job):
     NAMES = "time level client host path status customer".split()
 
     def expected(self, path):
@@ -198,7 +220,7 @@ class Answers:
         return len(self.hashes)
 
     def check(self, folder, program):
-        """Raises WrongOutput. Only Runnel must keep the order: the peers' threads need not."""
+        """Raises WrongOutput. Only Runnel must keep the order, and only in files."""
         try:
             found = array("q", map(hash, self.job.found(folder, program)))
         except (KeyError, TypeError, ValueError) as error:
@@ -214,7 +236,7 @@ class Answers:
         if extra:
             example = first_of(extra, self.job.found(folder, program))
             faults.append(f"{extra.total()} wrong or doubled, such as {example!r}")
-        if faults or program == "runnel":
+        if faults or (program == "runnel" and not self.job.over_bulk_api):
             raise WrongOutput("; ".join(faults) or "the records are out of order")
 
 

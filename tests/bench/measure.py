@@ -5,8 +5,11 @@ import re
 import signal
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
+
+from bulk_server import BulkServer
 
 POLL_S = 0.002
 QUIET_S = 0.1  # lines are counted only after the output has stood still for this long
@@ -25,8 +28,8 @@ class Figures(NamedTuple):
 
 
 class Process:
-    def __init__(self, contender, folder, input_path):
-        command, env = contender.prepare(folder, input_path)
+    def __init__(self, contender, folder, input_path, **server):
+        command, env = contender.prepare(folder, input_path, **server)
         self.log = folder / "console.log"
         self.cpu_s = None
         self.peak_mib = 0
@@ -117,12 +120,17 @@ def wait_for_output(process, folder, lines):
 
 def run(contender, folder, answers):
     """Runs the job, checks its output, and returns its Figures."""
-    with Process(contender, folder, answers.path) as process:
+    with ExitStack() as stack:
+        server, lines = {}, len(answers)
+        if answers.job.over_bulk_api:
+            server["port"] = stack.enter_context(BulkServer(folder / "out" / "bulk")).server_port
+            lines *= 2  # an action before each document
+        process = stack.enter_context(Process(contender, folder, answers.path, **server))
         if contender.once:
             process.wait(PATIENCE_S + len(answers) / 10_000)
             finished = time.monotonic()
         else:
-            finished = wait_for_output(process, folder / "out", len(answers))
+            finished = wait_for_output(process, folder / "out", lines)
             process.stop()
     answers.check(folder / "out", contender.program)
     return Figures(process.cpu_s, finished - process.started, process.peak_mib)

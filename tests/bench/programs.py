@@ -28,20 +28,23 @@ class Contender:
         """An Avro file is complete only when it is published, which the end of --once does."""
         return bool(self.codec)
 
-    def prepare(self, folder, input_path):
+    def prepare(self, folder, input_path, port=None):
         """Makes `folder` afresh, and returns the command and the environment to run there."""
         shutil.rmtree(folder, ignore_errors=True)
         for name in ("out", "state"):
             (folder / name).mkdir(parents=True)
         os.link(input_path, folder / "in.log")
         text = self.config.read_text()
-        places = {"INPUT": folder / "in.log", "CONF": self.config.parent, "RUN": folder}
-        for name, path in places.items():
-            text = text.replace(f"@{name}@", str(path))
+        blanks = {
+            "INPUT": folder / "in.log", "CONF": self.config.parent, "RUN": folder, "PORT": port,
+        }
+        for name, value in blanks.items():
+            text = text.replace(f"@{name}@", str(value))
         config = folder / self.config.name
         config.write_text(text)
 
-        env = {**os.environ, "TZ": "UTC"}
+        env = {name: text for name, text in os.environ.items() if "_proxy" not in name.lower()}
+        env["TZ"] = "UTC"
         if self.program == "runnel":
             arguments = ["run", config] + ["--once"] * self.once
             env["AVRO_CODEC"] = self.codec

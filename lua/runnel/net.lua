@@ -67,7 +67,7 @@ net.options = {
     name = "auth",
     type = "table",
     default = {},
-    private = true,
+    hidden = true,
     help = "one way to log in",
     options = {
       net.secret("user", "for basic authentication"),
@@ -78,7 +78,7 @@ net.options = {
       {
         name = "aws",
         type = "table",
-        private = true,
+        hidden = true,
         help = "AWS Signature Version 4",
         options = {
           net.secret("access_key", "AWS_ACCESS_KEY_ID if absent"),
@@ -90,7 +90,7 @@ net.options = {
       },
     },
   },
-  headers = { name = "headers", type = "map", of = net.secret(), private = true, help = "added to each request" },
+  headers = { name = "headers", type = "map", of = net.secret(), hidden = true, help = "added to each request" },
   proxy = net.secret("proxy", "the URL of an HTTP proxy; the environment's proxy settings are ignored"),
 }
 

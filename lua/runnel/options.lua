@@ -7,7 +7,7 @@ local options = {}
 ---@field help? string
 ---@field default? any  written as a user would write it
 ---@field required? boolean
----@field private? boolean  for a table or a map: text given in its place is not shown in the message
+---@field hidden? boolean  for a table or a map: text given in its place is not shown in the message
 ---@field min? number
 ---@field max? number
 ---@field one_of? string[]  for a string
@@ -250,7 +250,7 @@ readers.either = {
 ---@param where string
 ---@return any
 function read(value, option, where)
-  if option.private and type(value) ~= "table" then
+  if option.hidden and type(value) ~= "table" then
     error(where .. " must be a table", 0)
   end
   local result = readers[option.type][2](value, option, where)

@@ -136,17 +136,16 @@ local function write_object(builder, to, from, origins, depth)
     left[tostring(key)], count = item, count + 1
   end
   local members = cast(member_pointer, allocated(C.builder_alloc(builder, count * MEMBER_SIZE)))
-  ---@type any
-  local member = members
+  local filled = 0
 
   local origin = origins and origins[from]
   for i = 0, origin and origin.kind == OBJECT and origin.len - 1 or -1 do
     local old = origin and origin.members[i]
     local key = to_string(old.name.text, old.name.len)
     if left[key] ~= nil then
-      member.name = old.name
-      write(builder, member.value, left[key], old.value, origins, depth)
-      member, left[key] = member + 1, nil
+      members[filled].name = old.name
+      write(builder, members[filled].value, left[key], old.value, origins, depth)
+      filled, left[key] = filled + 1, nil
     end
   end
 
@@ -156,10 +155,10 @@ local function write_object(builder, to, from, origins, depth)
   end
   table.sort(keys)
   for _, key in ipairs(keys) do
-    local name = member.name
+    local name = members[filled].name
     name.text, name.len, name.hash = allocated(C.builder_text(builder, key, #key)), #key, C.script_hash_name(key, #key)
-    write(builder, member.value, left[key], nil, origins, depth)
-    member = member + 1
+    write(builder, members[filled].value, left[key], nil, origins, depth)
+    filled = filled + 1
   end
   to.kind, to.len, to.members = OBJECT, count, members
 end

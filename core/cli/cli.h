@@ -7,6 +7,7 @@
 extern char **program_arguments;
 
 enum exit_status command_run(char **arguments);
+enum exit_status command_backfill(char **arguments);
 enum exit_status command_check(char **arguments);
 enum exit_status command_test(char **arguments);
 enum exit_status command_reference(char **arguments);
@@ -31,6 +32,13 @@ enum exit_status run_lua(const char *module, char **arguments);
 
 /* Where a pipeline file keeps its state unless told otherwise. To g_free. */
 char *default_state(const char *pipeline);
+
+/* Absolute, and with links resolved if it exists, so that a deployment which swaps a link to the
+ * pipeline's folder does not move the state from under a running process. To g_free. */
+char *settled_path(const char *path);
+
+/* The file itself, or a folder's pipeline.lua. To g_free. */
+char *pipeline_in(const char *file_or_folder);
 
 /* The options by which a command is told which pipeline is meant. */
 struct target {

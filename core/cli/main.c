@@ -10,6 +10,7 @@ static const struct command {
     enum exit_status (*run)(char **arguments);
 } commands[] = {
     { "run", "PIPELINE.lua | DIR", "Run a pipeline, or every DIR/*/pipeline.lua", command_run },
+    { "backfill", "PIPELINE FILE...", "Run old files through a pipeline", command_backfill },
     { "check", "PIPELINE.lua", "Load a pipeline and report mistakes", command_check },
     { "status", "", "Show what a running pipeline is doing", command_status },
     { "reload", "", "Reload now, and report the result", command_reload },
@@ -27,9 +28,9 @@ static void print_usage(FILE *to)
           to);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autofree char *form = g_strconcat(commands[i].name, " ", commands[i].arguments, NULL);
-        fprintf(to, "  runnel %-24s %s\n", form, commands[i].summary);
+        fprintf(to, "  runnel %-25s %s\n", form, commands[i].summary);
     }
-    fputs("  runnel COMMAND --help           Show a command's options\n"
+    fputs("  runnel COMMAND --help            Show a command's options\n"
           "  runnel --version\n\n"
           "Exit status: 0 done, 1 failed, 2 bad usage or pipeline, 3 --once left dead letters.\n",
           to);

@@ -8,24 +8,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* Absolute, and with links resolved if it exists, so that a deployment which swaps a link to the
- * pipeline's folder does not move the state from under a running process. */
-static char *settled_path(const char *path)
-{
-    g_autofree char *parent = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    g_autofree char *real = realpath(path, NULL);
-    if (real != NULL || strcmp(parent, path) == 0)
-        return real ? g_steal_pointer(&real) : g_strdup(path);
-    g_autofree char *settled_parent = settled_path(parent);
-    return g_build_filename(settled_parent, name, NULL);
-}
-
-static char *pipeline_in(const char *file_or_folder)
-{
-    bool is_folder = g_file_test(file_or_folder, G_FILE_TEST_IS_DIR);
-    return g_build_filename(file_or_folder, is_folder ? "pipeline.lua" : NULL, NULL);
-}
-
 enum exit_status command_run(char **arguments)
 {
     g_autofree char *state = NULL, *label = NULL;

@@ -13,6 +13,22 @@ char *default_state(const char *pipeline)
     return g_build_filename(directory, ".runnel", name, NULL);
 }
 
+char *settled_path(const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *real = realpath(path, NULL);
+    if (real != NULL || strcmp(parent, path) == 0)
+        return real ? g_steal_pointer(&real) : g_strdup(path);
+    g_autofree char *settled_parent = settled_path(parent);
+    return g_build_filename(settled_parent, name, NULL);
+}
+
+char *pipeline_in(const char *file_or_folder)
+{
+    bool is_folder = g_file_test(file_or_folder, G_FILE_TEST_IS_DIR);
+    return g_build_filename(file_or_folder, is_folder ? "pipeline.lua" : NULL, NULL);
+}
+
 static bool holds(const char *directory, const char *file)
 {
     g_autofree char *path = g_build_filename(directory, file, NULL);

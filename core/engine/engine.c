@@ -29,7 +29,8 @@ static struct plan *load(const struct engine_options *options, struct files **fi
 {
     for (;;) {
         g_autofree char *error = NULL;
-        struct plan *plan = plan_load(options->pipeline, *files, &error);
+        struct plan *plan =
+            plan_load_backfill(options->pipeline, options->backfill, *files, &error);
         if (plan != NULL)
             return plan;
         log_printf(LOG_ERROR, NULL, "%s", error);

@@ -11,6 +11,7 @@ struct engine_options {
     bool once;
     bool replay_only; /* like `once`, but with no sources */
     bool supervised;  /* waits for an edit, rather than exit, if the pipeline does not load */
+    char **backfill;  /* see plan_load_backfill; or NULL */
     char **argv;      /* for when the process must execute itself again */
 };
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "event/codec.h"
+#include "source/tail/wildcard.h"
 #include "text/json.h"
 
 enum { LARGEST_VALUE_BYTES = 256 << 20 };
@@ -113,6 +114,12 @@ double script_now_ms(void)
 {
     int64_t now_ms = clock_wall_ns() / NS_PER_MS;
     return (double)now_ms;
+}
+
+bool script_path_matches(const char *pattern, const char *path)
+{
+    g_auto(GStrv) components = wildcard_split(pattern);
+    return wildcard_matches(components, path);
 }
 
 const char *script_hostname(void)

@@ -188,7 +188,7 @@ struct loading {
     pthread_mutex_t lock;
     pthread_cond_t finished;
     bool done;
-    char *path, *error;
+    char **arguments, *error;
     struct plan *plan;
 };
 
@@ -196,15 +196,14 @@ static void clear_loading(void *pointer)
 {
     struct loading *loading = pointer;
     plan_free(loading->plan);
-    g_free(loading->path);
+    g_strfreev(loading->arguments);
     g_free(loading->error);
 }
 
 static void *load(void *argument)
 {
     struct loading *loading = argument;
-    script_main(loading->plan->script, "runnel.loader", (char *[]){ loading->path, NULL },
-                &loading->error);
+    script_main(loading->plan->script, "runnel.loader", loading->arguments, &loading->error);
     pthread_mutex_lock(&loading->lock);
     loading->done = true;
     pthread_cond_signal(&loading->finished);
@@ -215,10 +214,20 @@ static void *load(void *argument)
 
 struct plan *plan_load(const char *path, struct files *files, char **error)
 {
+    return plan_load_backfill(path, NULL, files, error);
+}
+
+struct plan *plan_load_backfill(const char *path, char **arguments, struct files *files,
+                                char **error)
+{
     struct loading *loading = g_atomic_rc_box_new0(struct loading);
     pthread_mutex_init(&loading->lock, NULL);
     pthread_cond_init(&loading->finished, NULL);
-    loading->path = g_strdup(path);
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+    g_strv_builder_add(all, path);
+    if (arguments != NULL)
+        g_strv_builder_addv(all, (const char **)arguments);
+    loading->arguments = g_strv_builder_end(all);
     loading->plan = plan_new(files);
     pthread_t thread = thread_start("load", load, g_atomic_rc_box_acquire(loading));
 

@@ -62,6 +62,10 @@ struct plan {
  * a pipeline that takes more than a few seconds. */
 struct plan *plan_load(const char *path, struct files *files, char **error);
 
+/* The same, after giving the arguments, if they are not NULL, to lua/runnel/backfill.lua. */
+struct plan *plan_load_backfill(const char *path, char **arguments, struct files *files,
+                                char **error);
+
 /* A plan with a Lua state and no pipeline, for commands that are written in Lua. */
 struct plan *plan_new(struct files *files);
 void plan_free(struct plan *plan);

@@ -1,6 +1,7 @@
 /* Appends to files under their own names. */
 #include "base/error.h"
 #include "base/log.h"
+#include "event/options.h"
 #include "sink/writer.h"
 
 #include <errno.h>
@@ -96,7 +97,8 @@ static bool open_named(struct writer *writer, const char *path, struct output *o
 
     row->id = facts.id;
     row->length = facts.size;
-    row->shared = flock(output->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    row->shared =
+        writer->shared || (flock(output->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK);
     if (!output_register(output, &writer->setting, error))
         return false;
 
@@ -137,6 +139,7 @@ struct sink *file_sink_new(const struct value *options, char **error)
         sink_free(&writer->base);
         return stream_sink_new(path, options, error);
     }
+    writer->shared = option_integer(options, "shared");
     writer->open_output = open_named;
     writer->still_usable = still_ours;
     writer->roll.idle_ms = CLOSE_WHEN_IDLE_MS;

@@ -18,6 +18,7 @@ struct writer {
                         char **error);
     /* False if the output must be closed and its path opened again. */
     bool (*still_usable)(struct writer *writer, const char *path, struct output *output);
+    bool shared; /* its files are another process's too, as in a backfill: never cut them back */
     struct roll roll;
     char *prefix;              /* of the names that it makes up, if it does */
     const char *hidden_suffix; /* of those names, until they are published */

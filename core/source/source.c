@@ -10,6 +10,8 @@ struct source *source_new(const struct value *options, char **error)
         source = tail_source_new(options, error);
     else if (option_is(options, "kind", "stdin"))
         source = stdin_source_new(options, error);
+    else if (option_is(options, "kind", "avro_file"))
+        source = avro_file_source_new(options, error);
     else
         error_set(error, "there is no source \"%s\"", option_span(options, "kind").ptr);
     if (source != NULL) {

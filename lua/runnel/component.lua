@@ -44,6 +44,12 @@ function component.declare(declaration, finish)
   return constructor
 end
 
+---Has the last word on the options of each source and sink. A backfill replaces it.
+---@type fun(role: "source"|"sink", options: table): table
+component.adapt = function(_, built)
+  return built
+end
+
 ---@param role "source"|"sink"
 ---@param declaration runnel.Declaration
 ---@param wrap fun(node: runnel.Node): any
@@ -61,7 +67,7 @@ local function declare_named(role, declaration, wrap)
     end
     local renamed_from = checked.renamed_from
     built.kind, built.name, built.renamed_from = kind, checked.name, nil
-    local made = graph.component(role, built, renamed_from)
+    local made = graph.component(role, component.adapt(role, built), renamed_from)
     return wrap(graph.add { role = role, label = checked.name, component = made })
   end)
 end

@@ -28,7 +28,9 @@ local function run_within_limit(chunk, handler)
 end
 
 ---@param path string
-return function(path)
+---@param ... string  for a backfill, its arguments
+return function(path, ...)
+  local check_backfill = ... and require "runnel.backfill" { ... }
   local name = sandbox.enter(path)
   require("runnel.engine").configure()
   local handler = explain.handler(path)
@@ -39,6 +41,9 @@ return function(path)
   local ok, failure = run_within_limit(chunk, handler)
   if not ok then
     error(failure == "not enough memory" and path .. ": it ran out of memory while loading" or failure, 0)
+  end
+  if check_backfill then
+    check_backfill()
   end
   graph.finish(path)
 

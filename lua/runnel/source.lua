@@ -1,6 +1,7 @@
 ---Where events come from. Each constructor returns a stream.
 local component = require "runnel.component"
 local options = require "runnel.options"
+local webhdfs = require "runnel.webhdfs"
 
 local source = {}
 
@@ -10,6 +11,14 @@ local fields = {
   type = "map",
   of = { type = "any" },
   help = "fields to set on every event",
+}
+
+---@type runnel.Option
+local exclude = {
+  name = "exclude",
+  type = "list",
+  of = { type = "string" },
+  help = "patterns of files to leave out; one with no slash is matched against the file's name",
 }
 
 ---Adds the options of every source that cuts a stream of bytes into events.
@@ -51,6 +60,16 @@ end
 ---@return string
 local function absolute(pattern)
   return options.check({ { name = "pattern", type = "glob" } }, { pattern = pattern }).pattern
+end
+
+---Makes the patterns of `exclude` absolute, except those that are for a name alone.
+---@param patterns? string[]
+local function anchor(patterns)
+  for i, pattern in ipairs(patterns or {}) do
+    if patterns and pattern:find("/", 1, true) then
+      patterns[i] = absolute(pattern)
+    end
+  end
 end
 
 ---Refuses what a shell would understand, but would match nothing here.
@@ -116,12 +135,7 @@ source.tail = component.source {
         },
       },
     },
-    {
-      name = "exclude",
-      type = "list",
-      of = { type = "string" },
-      help = "patterns of files to leave out; one with no slash is matched against the file's name",
-    },
+    exclude,
     {
       name = "from",
       type = "string",
@@ -133,11 +147,7 @@ source.tail = component.source {
   build = function(given)
     given.patterns = flatten(given.paths, given.fields)
     given.paths, given.fields = nil, nil
-    for i, pattern in ipairs(given.exclude or {}) do
-      if pattern:find("/", 1, true) then
-        given.exclude[i] = absolute(pattern)
-      end
-    end
+    anchor(given.exclude)
     return given
   end,
 }
@@ -146,6 +156,41 @@ source.stdin = component.source {
   name = "source.stdin",
   help = "Reads standard input until it ends.",
   options = with_framing {},
+}
+
+source.avro_file = component.source {
+  name = "source.avro_file",
+  help = "Reads archived Avro files, local or on HDFS, and restores each event's time and text.",
+  options = webhdfs.with {
+    {
+      name = "paths",
+      type = "list",
+      of = { type = "string" },
+      required = true,
+      help = 'the files to read, such as "/logs/dt=2024-03-*/*.avro"',
+    },
+    exclude,
+    fields,
+    { name = "raw", type = "string", default = "original", help = "the field that holds each event's text" },
+    { name = "reparse", type = "boolean", default = false, help = "keeps only the time and the text, to parse again" },
+    { name = "keep", type = "list", of = { type = "string" }, help = "the fields that reparse keeps too" },
+    { name = "interval", type = "duration", default = "10s", min = 100, help = "how often to look for new files" },
+    { name = "url", type = "list", of = { type = "string" }, help = "the NameNodes or gateway, if paths are on HDFS" },
+  },
+  build = function(given)
+    if given.keep and not given.reparse then
+      error("keep goes with reparse = true; without that, every field is kept", 0)
+    end
+    for i, path in ipairs(given.paths) do
+      if path:find "^%a+://" or (given.url and path:sub(1, 1) ~= "/") then
+        error(('for HDFS, give url the NameNode\'s address, and start "%s" with /'):format(path), 0)
+      end
+      given.paths[i] = absolute(path)
+      check_pattern(given.paths[i])
+    end
+    anchor(given.exclude)
+    return webhdfs.resolve(given)
+  end,
 }
 
 return source

@@ -5,6 +5,8 @@
 #include "base/pack.h"
 #include "text/json.h"
 
+#include <inttypes.h>
+
 enum { MOST_FILES = 1000000, MOST_SHOWN = 100 };
 
 #define REMEMBER_MISSING_NS (NS_PER_SECOND * 86400 * 30)
@@ -217,7 +219,9 @@ void catalog_describe(struct catalog *catalog, struct buffer *json)
             continue;
         add_member(json, shown++ ? ",{\"path\":" : "{\"path\":", archive->path);
         add_member(json, ",\"state\":\"unreadable\",\"reason\":", archive->problem);
-        buffer_printf(json, ",\"offset\":%" G_GUINT64_FORMAT "}", archive->position.block);
+        uint64_t offset = archive->position.block, size = archive->size;
+        buffer_printf(json, ",\"offset\":%" PRIu64 ",\"lag\":%" PRIu64 "}", offset,
+                      size - MIN(offset, size));
     }
     buffer_printf(json, "],\"file_count\":%u", count);
 }

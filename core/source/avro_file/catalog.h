@@ -17,9 +17,9 @@ struct archive {
     struct position position;
     int64_t missing_since_ns;
     char *problem; /* or NULL */
+    _Atomic uint64_t size;
 
     /* The lane's alone: */
-    uint64_t size;
     int64_t modified_ns;
     uint64_t damaged; /* the stamp of the file when it was found damaged */
     bool listed;

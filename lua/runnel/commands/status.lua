@@ -56,6 +56,9 @@ local function show_source(source)
   end
   table.sort(names)
   say("source %s  %s", source.name, figures(source, names, 0))
+  if source.error then
+    say("  %s", source.error)
+  end
   for i, file in ipairs(source.files or {}) do
     if i > MOST_FILES then
       say("  and more; --json lists them")

@@ -38,7 +38,6 @@ const struct value *script_remembered_keys(struct call *call, const char *table)
 /* A double, because LuaJIT takes the unused half of a returned uint32_t for zeros, and C does not
  * promise that. */
 double script_hash_name(const char *text, size_t len);
-uint32_t script_hash_name(const char *text, size_t len);
 /* As source.tail matches its patterns. */
 bool script_path_matches(const char *pattern, const char *path);
 const char *script_hostname(void);

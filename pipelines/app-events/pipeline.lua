@@ -2,6 +2,11 @@
 local source, sink = require "runnel.source", require "runnel.sink"
 local parse, format = require "runnel.parse", require "runnel.format"
 
+-- Files go to out/, or to HDFS if HDFS_URL is set.
+local HDFS_URL = os.getenv "HDFS_URL"
+local ROOT = HDFS_URL and (os.getenv "HDFS_PATH" or "/logs/app-events") or "out"
+local files = HDFS_URL and sink.hdfs or sink.directory
+
 local ZONE = "Asia/Shanghai"
 
 local groups, pointers = {}, {}
@@ -12,4 +17,10 @@ end
 
 source.tail { paths = groups }
   :pipe(parse.json_time { by = "logtype", pointers = pointers, zone = ZONE })
-  :to(sink.directory { name = "archive", path = "out/%{logtype}/dt=%Y-%m-%d", zone = ZONE, format = format.text() })
+  :to(files {
+    name = "archive",
+    url = HDFS_URL,
+    path = ROOT .. "/%{logtype}/dt=%Y-%m-%d",
+    zone = ZONE,
+    format = format.text(),
+  })

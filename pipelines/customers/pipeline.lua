@@ -3,6 +3,11 @@ local source, sink = require "runnel.source", require "runnel.sink"
 local enrich, layout = require "runnel.enrich", require "runnel.layout"
 local format = require "runnel.format"
 
+-- Files go to out/, or to HDFS if HDFS_URL is set.
+local HDFS_URL = os.getenv "HDFS_URL"
+local ROOT = HDFS_URL and (os.getenv "HDFS_PATH" or "/logs/customers") or "out"
+local files = HDFS_URL and sink.hdfs or sink.directory
+
 -- Each host's logs are in a folder named after it.
 local function set_host(e)
   e.host = e._file:match "([^/]+)/[^/]+$"
@@ -14,9 +19,10 @@ local function store(kind, stream)
     :pipe(set_host)
     :pipe(layout[kind]())
     :pipe(enrich.customer { file = "customers.conf" })
-    :to(sink.directory {
+    :to(files {
       name = kind .. "_avro",
-      path = "out/" .. kind .. "/customer=%{customer}/dt=%Y-%m-%d",
+      url = HDFS_URL,
+      path = ROOT .. "/" .. kind .. "/customer=%{customer}/dt=%Y-%m-%d",
       format = format.avro { schema = layout.schema[kind] },
     })
 end

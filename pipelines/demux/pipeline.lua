@@ -3,6 +3,11 @@
 local source, sink = require "runnel.source", require "runnel.sink"
 local parse, transform = require "runnel.parse", require "runnel.transform"
 
+-- Files go to out/, or to HDFS if HDFS_URL is set.
+local HDFS_URL = os.getenv "HDFS_URL"
+local ROOT = HDFS_URL and (os.getenv "HDFS_PATH" or "/logs/demux") or "out"
+local files = HDFS_URL and sink.hdfs or sink.directory
+
 local ZONE = "UTC" -- of the times in the logs
 local HOUR_MS = 3600 * 1000
 
@@ -35,8 +40,9 @@ records:filter(function(e) return not is_reading(e) end)
     e.hour = e._time - e._time % HOUR_MS
     e.key = ("%d/%s/%d"):format(e.hour, e.host, e._time)
   end)
-  :to(sink.directory {
+  :to(files {
     name = "repository",
-    path = "out/%{cluster}/%{type}/%Y%m%d",
+    url = HDFS_URL,
+    path = ROOT .. "/%{cluster}/%{type}/%Y%m%d",
     sort = { "hour", "host", "_time" },
   })

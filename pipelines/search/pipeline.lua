@@ -1,7 +1,12 @@
--- Delimited logs, into documents in the original Logstash layout, with a folder for each day's index.
+-- Delimited logs, into documents in the original Logstash layout, with an index for each day.
 local source, sink = require "runnel.source", require "runnel.sink"
 local parse, enrich = require "runnel.parse", require "runnel.enrich"
 local event = require "runnel.event"
+
+-- Each index is a folder in out/, unless ELASTICSEARCH_URL is set.
+local SEARCH_URL, INDEX = os.getenv "ELASTICSEARCH_URL", "logstash-%Y.%m.%d"
+local documents = SEARCH_URL and sink.elasticsearch { name = "documents", url = SEARCH_URL, index = INDEX }
+  or sink.directory { name = "documents", path = "out/" .. INDEX }
 
 -- The text goes in @message, and every field in @fields, as a string. The sink adds @timestamp.
 local function to_logstash(e)
@@ -24,4 +29,4 @@ source.tail { paths = "logs/*.log" }
   })
   :pipe(enrich.static_file { file = "fields.conf" })
   :pipe(to_logstash)
-  :to(sink.directory { name = "documents", path = "out/logstash-%Y.%m.%d" })
+  :to(documents)

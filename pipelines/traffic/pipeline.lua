@@ -3,6 +3,16 @@ local source, sink = require "runnel.source", require "runnel.sink"
 local parse, enrich = require "runnel.parse", require "runnel.enrich"
 local transform, step = require "runnel.transform", require "runnel.step"
 
+-- Files go to out/, or to HDFS if HDFS_URL is set.
+local HDFS_URL = os.getenv "HDFS_URL"
+local ROOT = HDFS_URL and (os.getenv "HDFS_PATH" or "/logs/traffic") or "out"
+local files = HDFS_URL and sink.hdfs or sink.directory
+
+-- Alerts go to a file, or to Elasticsearch if ELASTICSEARCH_URL is set.
+local SEARCH_URL = os.getenv "ELASTICSEARCH_URL"
+local alerts = SEARCH_URL and sink.elasticsearch { name = "alerts", url = SEARCH_URL, index = "traffic-alerts" }
+  or sink.file { name = "alerts", path = "out/alerts.json" }
+
 local function patterns_in(file)
   local patterns = {}
   for line in step.read_file(file):gmatch "[^\r\n]+" do
@@ -12,7 +22,8 @@ local function patterns_in(file)
 end
 
 local lines = source.tail { paths = "logs/*.log" }:pipe(parse.apache())
-lines:filter(function(e) return e._error end):to(sink.directory { name = "unparsed", path = "out/unparsed" })
+lines:filter(function(e) return e._error end)
+  :to(files { name = "unparsed", url = HDFS_URL, path = ROOT .. "/unparsed" })
 
 local requests = lines:filter(function(e) return not e._error end)
 for _, rule in ipairs { { transform.keep, "include.conf" }, { transform.drop, "exclude.conf" } } do
@@ -35,7 +46,7 @@ local minutes = requests
     by = "region",
     aggregate = { requests = "count", bytes = { sum = "bytes" } },
   })
-minutes:to(sink.directory { name = "minutes", path = "out/minutes/dt=%Y-%m-%d" })
+minutes:to(files { name = "minutes", url = HDFS_URL, path = ROOT .. "/minutes/dt=%Y-%m-%d" })
 
 minutes
   :pipe(enrich.lookup {
@@ -47,4 +58,4 @@ minutes
   })
   :filter(function(e) return e.capacity and (e.bytes or 0) > e.capacity end)
   :pipe(function(e) e.alert = e.region .. " is congested" end)
-  :to(sink.file { name = "alerts", path = "out/alerts.json" })
+  :to(alerts)

@@ -10,6 +10,7 @@ import avro.io
 import avro.schema
 import pytest
 from harness import wait_for
+from stores import Gateway, Hdfs, request
 
 CODECS = ["null", "deflate", "snappy", "zstandard"]
 NUMBERED = [{"name": "n", "type": "long"}, {"name": "pad", "type": "string"}]
@@ -221,3 +222,37 @@ def test_kills_in_the_middle_of_a_block_leave_each_event_once_with_the_same_id(a
 def test_a_pipeline_that_would_read_its_own_archive_is_refused(app):
     reading(app, to='sink.directory { path = "archive/again", format = format.avro() }')
     assert "without end" in app.once(status=2).stderr
+
+
+def put(store, name, content):
+    _, headers, _ = request("PUT", f"{store.server.url}{store.root}/{name}?op=CREATE&user.name=hdfs")
+    assert request("PUT", headers["Location"], content)[0] == 201
+
+
+def test_an_archive_on_hdfs_is_read_once_through_an_outage(app, hdfs):
+    store = Hdfs(hdfs)
+    write_avro(app / "large", NUMBERED, ({"n": n, "pad": "x" * 9000} for n in range(1000)))
+    write_numbered(app / "small", 1000, 1100, "zstandard")
+    put(store, "dt=1/a.avro", (app / "large").read_bytes())
+    put(store, "dt=2/deeper/b%20c.avro", (app / "small").read_bytes())
+    for name in ("dt=2/_temporary/d.avro", "other/e.avro"):
+        put(store, name, b"not Avro")
+
+    refusals = []
+
+    def refuse_the_second_read(call):
+        if call.op == "OPEN" and call.query["offset"] != "0" and not refusals:
+            refusals.append(call.route)
+            return 503, {}, "busy"
+        return call.to_hdfs(hdfs)
+
+    with Gateway(refuse_the_second_read) as gateway:
+        reading(app, f'url = "{gateway.url}", interval = "200ms"',
+                paths=f"{store.root}/dt=*/**/*.avro")
+        app.start()
+        app.wait_for_lines("out", 1100)
+        app.stop()
+    assert "a.avro: not read past" in app.log() and "not an Avro" not in app.log()
+    assert sorted(numbers(app)) == list(range(1100))
+    assert "cannot list" in app.once(status=1).stderr
+    assert len(numbers(app)) == 1100

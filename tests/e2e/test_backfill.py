@@ -2,7 +2,10 @@ import gzip
 import shutil
 
 import pytest
+from harness import wait_for
 from numbered import Writer, numbered, text_of
+from searching import Cluster
+from stores import QUICKLY, Hdfs
 
 TO_FILE = 'source.tail { paths = "live.log" }:to(sink.file { path = "out", format = format.text() })'
 YESTERDAY = "".join(f"2024-03-04T10:00:00Z n={n} took={n}ms\n" for n in range(300))
@@ -25,8 +28,8 @@ def parsing(app, took, *sinks):
         """ + "".join(f"events:to({each})\n" for each in sinks))
 
 
-def assert_each_once_and_corrected(events):
-    assert sorted((int(e["n"]), int(e["took"])) for e in events) == [(n, n) for n in range(300)]
+def assert_each_once_and_corrected(events, count):
+    assert sorted((int(e["n"]), int(e["took"])) for e in events) == [(n, n) for n in range(count)]
 
 
 def test_files_get_the_framing_and_fields_of_their_source_and_no_state_is_left(app):
@@ -129,4 +132,25 @@ def test_fixing_a_parser_and_redoing_yesterday_in_a_directory(app, from_archive)
     app.write("app.log", TODAY)
     assert len(app.wait_for_lines("out/dt=2024-03-05", 1)) == 1
     app.stop()
-    assert_each_once_and_corrected(app.events("out/dt=2024-03-04"))
+    assert_each_once_and_corrected(app.events("out"), 301)
+
+
+def test_fixing_a_parser_and_redoing_yesterday_on_hdfs_and_in_a_daily_index(app, hdfs, opensearch):
+    store, cluster = Hdfs(hdfs), Cluster(opensearch.url)
+    sinks = [store.sink(QUICKLY, "/dt=%Y-%m-%d"), cluster.sink("-%Y.%m.%d")]
+    app.write("app.log.1", YESTERDAY)
+    parsing(app, WRONG, *sinks)
+    app.start()
+    wait_for(lambda: app.status()["counts"]["delivered"] == 600, "yesterday to be delivered")
+    assert {e["took"] for e in cluster.documents()} == set("0123456789")
+
+    parsing(app, RIGHT, *sinks)
+    app.cli("reload")
+    store.call("DELETE", "dt=2024-03-04", "DELETE", recursive="true")
+    cluster.ask("DELETE", f"{cluster.name}-2024.03.04")
+    app.write("app.log", TODAY)
+    backfill(app, "app.log.1")
+    wait_for(lambda: app.status()["counts"]["delivered"] == 602, "today to be delivered")
+    app.stop()
+    assert_each_once_and_corrected(cluster.documents(), 301)
+    assert_each_once_and_corrected([e for events in store.files().values() for e in events], 301)

@@ -6,6 +6,8 @@ from collections import Counter
 
 import pytest
 from harness import ROOT, read_avro
+from searching import Cluster
+from stores import Hdfs, records_of
 
 NAMES = sorted(path.parent.name for path in ROOT.glob("pipelines/*/pipeline.lua"))
 
@@ -120,3 +122,33 @@ def test_running_a_pipeline_again_adds_nothing(app, name):
     before = {path: path.read_bytes() for path in app.published("out")}
     app.once()
     assert before and {path: path.read_bytes() for path in app.published("out")} == before
+
+
+def contents(files):
+    """How many records or lines each folder has."""
+    counts = Counter()
+    for name, content in files:
+        records = records_of(name, content) if name.endswith(".avro") else content.splitlines()
+        counts[name.rpartition("/")[0]] += len(records)
+    return counts
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_environment_sends_the_same_output_to_the_servers(app, name, hdfs, opensearch):
+    store, cluster = Hdfs(hdfs), Cluster(opensearch.url)
+    run(app, name)
+    local = contents((str(path.relative_to(app / "out")), path.read_bytes())
+                     for path in app.published("out"))
+    for folder in ("out", ".runnel"):
+        shutil.rmtree(app / folder)
+    app.env.update(HDFS_URL=hdfs.url, HDFS_PATH=store.root, ELASTICSEARCH_URL=opensearch.url)
+    app.once()
+
+    remote = contents((file, store.read(file)) for file in store.names())
+    if name == "search":
+        cluster.name = "logstash-"
+        remote.update(hit["_index"].replace("unknown", "Unknown") for hit in cluster.hits())
+    elif name == "traffic":
+        cluster.name = "traffic-alerts"
+        remote[""] = cluster.count()
+    assert local and remote == local and not (app / "out").exists()

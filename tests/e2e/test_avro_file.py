@@ -30,7 +30,8 @@ def write_avro(path, fields, records, codec="null", per_block=100):
 
 
 def write_numbered(path, first, last, codec="null"):
-    return write_avro(path, NUMBERED, ({"n": n, "pad": "x" * 20} for n in range(first, last)), codec)
+    records = ({"n": n, "pad": "x" * 20} for n in range(first, last))
+    return write_avro(path, NUMBERED, records, codec)
 
 
 def reading(app, options="", steps="", paths="archive/**", to='sink.file { path = "out" }'):
@@ -56,7 +57,7 @@ def archive(app, text, steps, options=""):
 def test_an_archive_gives_the_events_that_went_into_it(app, codec):
     deep = json.loads('{"a":' * 20 + "1" + "}" * 20)
     records = [
-        {"at": "2024-03-05T10:00:00.123456789Z", "user-agent": "é", "timestamp": 5, "big": 2**63 - 1},
+        {"at": "2024-03-05T10:00:00.123456789Z", "user-agent": "é", "timestamp": 2**63 - 1},
         {"at": "2024-03-05T10:00:01Z", "list": [1, 1.5, None, {"a b": True}], "deep": deep},
         {"at": "2024-03-05T10:00:02Z", "k" * 200: {"long": "key"}, "message": "parsed"},
     ]
@@ -164,7 +165,8 @@ def test_damage_at_any_place_spares_the_other_files(app, codec):
         app.write(f"archive/{at}.avro", sound[:at] + damage + sound[at + len(damage):])
     write_numbered(app / "archive/z.avro", 1, 4)
     reading(app)
-    assert "not read" in app.once(status=1).stderr
+    log = app.once(status=1).stderr
+    assert "not read" in log and "Sanitizer" not in log and "runtime error" not in log
     assert [event["n"] for event in app.events("out")[-3:]] == [1, 2, 3]
 
 
@@ -225,7 +227,8 @@ def test_a_pipeline_that_would_read_its_own_archive_is_refused(app):
 
 
 def put(store, name, content):
-    _, headers, _ = request("PUT", f"{store.server.url}{store.root}/{name}?op=CREATE&user.name=hdfs")
+    url = f"{store.server.url}{store.root}/{name}"
+    _, headers, _ = request("PUT", f"{url}?op=CREATE&user.name=hdfs")
     assert request("PUT", headers["Location"], content)[0] == 201
 
 

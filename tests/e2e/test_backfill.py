@@ -7,7 +7,8 @@ from numbered import Writer, numbered, text_of
 from searching import Cluster
 from stores import QUICKLY, Hdfs
 
-TO_FILE = 'source.tail { paths = "live.log" }:to(sink.file { path = "out", format = format.text() })'
+TO_FILE = """source.tail { paths = "live.log" }
+    :to(sink.file { path = "out", format = format.text() })"""
 YESTERDAY = "".join(f"2024-03-04T10:00:00Z n={n} took={n}ms\n" for n in range(300))
 TODAY = "2024-03-05T10:00:00Z n=300 took=300ms\n"
 WRONG, RIGHT = r"took=(?<took>\d)", r"took=(?<took>\d+)"
@@ -53,7 +54,8 @@ def test_files_get_the_framing_and_fields_of_their_source_and_no_state_is_left(a
 
 
 @pytest.mark.parametrize("files, reason", [
-    (["missing.log"], "No such file"), (["."], "ordinary files"), (["a", "b"], "each kind by itself"),
+    (["missing.log"], "No such file"), (["."], "ordinary files"),
+    (["a", "b"], "each kind by itself"),
 ])
 def test_files_that_cannot_be_backfilled_are_refused_before_anything_is_sent(app, files, reason):
     app.pipeline(TO_FILE)

@@ -24,7 +24,8 @@ static bool look(struct blocks *blocks, uint64_t offset, size_t len, struct span
     }
     size_t skipped = offset - blocks->window_offset, held = window->len - skipped;
     if (held < MIN(len, left)) {
-        memmove(buffer_reserve(window, 1) - window->len, buffer_span(window).ptr + skipped, held);
+        if (held > 0)
+            memmove(window->data, window->data + skipped, held);
         window->len = held;
         blocks->window_offset = offset;
         skipped = 0;

@@ -23,7 +23,8 @@ SEED = int(os.environ.get("RUNNEL_CRASH_SEED", random.randrange(1 << 32)))
 def feed(app, first, last, width=60):
     for start in range(first, last, 10_000):
         app.append("in.log", "".join(
-            f'{{"n":{n},"at":"2024-03-0{n % 3 + 1}T10:00:00Z","pad":"{"x" * width}"}}\n'
+            f'{{"n":{n},"at":"2024-03-0{n % 3 + 1}T10:00:00Z",'
+            f'"pad":"{os.urandom(width // 2).hex()}"}}\n'
             for n in range(start, min(start + 10_000, last))))
 
 
@@ -106,7 +107,7 @@ def stopwatch():
 
 def test_one_sink_goes_on_while_the_other_is_down_and_a_corrected_url_delivers_the_backlog(
         app, hdfs, opensearch, stopwatch):
-    width = 10_000
+    width = 4000
     count, store, cluster = BACKLOG_BYTES // width, Hdfs(hdfs), Cluster(opensearch.url)
     feed(app, 0, count, width)
     stopwatch(f"writing {count} events")

@@ -140,6 +140,7 @@ local function write_object(builder, to, from, origins, depth)
 
   local origin = origins and origins[from]
   for i = 0, origin and origin.kind == OBJECT and origin.len - 1 or -1 do
+    ---@type any
     local old = origin and origin.members[i]
     local key = to_string(old.name.text, old.name.len)
     if left[key] ~= nil then

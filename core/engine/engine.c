@@ -11,6 +11,8 @@ static void tune_malloc(void)
 {
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
     mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    /* Otherwise each of a dozen threads keeps the most that it ever had in use. */
+    mallopt(M_ARENA_MAX, 2);
 }
 
 /* So that `runnel status` can say why an application is not running. */

@@ -50,8 +50,18 @@ void ledger_each_letter(const struct ledger *ledger,
 
 void ledger_move(struct ledger *to, struct ledger *from)
 {
-    if (from->changes.len > 0)
-        buffer_add(&to->changes, buffer_span(&from->changes));
+    /* The smaller is copied into the larger, which may hold megabytes of a sink's events. */
+    struct buffer first = to->changes, *second = &from->changes;
+    if (second->len > first.len) {
+        buffer_reserve(second, first.len);
+        memmove(second->data + first.len, second->data, second->len);
+        memcpy(second->data, buffer_span(&first).ptr, first.len);
+        second->len += first.len;
+        to->changes = *second;
+        *second = first;
+    } else if (second->len > 0) {
+        buffer_add(&to->changes, buffer_span(second));
+    }
     to->letters_added += from->letters_added;
     ledger_free(from);
 }

@@ -128,7 +128,7 @@ return function(reply)
       say("  for %d s: %s", sink.failing_ms / 1000, sink.error)
     end
   end
-  for _, metric in ipairs(status.metrics) do
+  for _, metric in ipairs(status.metrics or {}) do
     show_metric(metric)
   end
 end

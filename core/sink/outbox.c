@@ -15,8 +15,8 @@ enum {
     /* What a sink that is being replaced waits for replies, so that its successor repeats nothing.
      */
     LEAVING_MS = 600,
-    /* An event in memory takes up to about this many times its share of a request. */
-    MEMORY_PER_BYTE = 3,
+    /* An event in memory takes about this many times its share of a request. */
+    MEMORY_PER_BYTE = 2,
     LEAST_MEMORY = 4 << 20,
 };
 

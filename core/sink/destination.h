@@ -13,11 +13,11 @@ struct upload {
     struct destination *destination;
     int fd;
     uint64_t bytes;
-    uint64_t progress; /* for the destination's own use during one try */
 
     /* The uploader's own: */
     struct uploader *uploader;
     bool failed;
+    int64_t sweep_ms; /* when to sweep, once it is published; 0 before */
 };
 
 struct destination {
@@ -30,6 +30,9 @@ struct destination_ops {
     /* Makes one try, from the stage that the file is at, which ends in one of the two calls below.
      */
     void (*start)(struct upload *upload);
+    /* Optional. The same for a file with doubtful names, a while after it was published: deletes
+     * them, and clears `doubtful`. */
+    void (*sweep)(struct upload *upload);
     /* Abandons the tries under way. */
     void (*free)(struct destination *destination);
     size_t longest_path;

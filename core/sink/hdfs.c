@@ -3,9 +3,11 @@
  *   waiting:   make the folder, delete the last hidden copy, commit a new hidden name, write it,
  *              check its length, commit "uploaded"
  *   uploaded:  rename it
+ *   done:      a while later, delete the hidden names whose writes were never seen
  *
  * Each try has a hidden name of its own, so it meets no lease, and a write that was given up and
- * still goes on cannot touch the copy that was checked. */
+ * still goes on cannot touch the copy that was checked. But a busy DataNode may start such a write
+ * after its name has been deleted, and even after a later try has been published. */
 #include "event/options.h"
 #include "net/webhdfs.h"
 #include "sink/destination.h"
@@ -14,9 +16,8 @@
 
 enum {
     LONGEST_PATH = 8000,
-    /* A DataNode may create a file after its writer has gone, and so after it was deleted. This
-     * many of the latest hidden names are deleted again once a later write has come through. */
-    SWEPT_ATTEMPTS = 8,
+    /* An outage of the DataNodes uses up any number of names, of which only the latest matter. */
+    MOST_SWEPT = 32,
 };
 
 struct hdfs {
@@ -139,27 +140,14 @@ static void rename_hidden(struct upload *upload)
     ask(upload, "PUT", "RENAME", hidden_path(file, file->attempt), parameters, on_renamed);
 }
 
-static void sweep(void *context, const struct webhdfs_reply *reply)
-{
-    struct upload *upload = context;
-    if (!succeeded(upload, reply))
-        return;
-    uint64_t back = ++upload->progress;
-    if (back < upload->file.attempt && back <= SWEPT_ATTEMPTS)
-        delete_hidden(upload, upload->file.attempt - back, sweep);
-    else
-        rename_hidden(upload);
-}
-
 /* Hadoop 2 reports success even when it could not close the file. */
 static void on_measured(void *context, const struct webhdfs_reply *reply)
 {
     struct upload *upload = context;
-    upload->progress = 0;
     if (webhdfs_not_found(reply) || (reply->error == NULL && !is_whole(upload, reply)))
         give_up(upload, "the server accepted a file, but does not have all of it", false);
-    else
-        sweep(upload, reply);
+    else if (succeeded(upload, reply))
+        rename_hidden(upload);
 }
 
 static void on_written(void *upload, const struct webhdfs_reply *reply)
@@ -168,24 +156,37 @@ static void on_written(void *upload, const struct webhdfs_reply *reply)
         look_at_hidden(upload, on_measured);
 }
 
-static void write_hidden(void *context, const struct webhdfs_reply *reply)
+static void write_hidden(struct upload *upload)
+{
+    struct sealed *file = &upload->file;
+    file->attempt++;
+    if (upload_save(upload))
+        ask(upload, "PUT", "CREATE", hidden_path(file, file->attempt), hdfs_of(upload)->for_files,
+            on_written);
+}
+
+static void on_last_deleted(void *context, const struct webhdfs_reply *reply)
 {
     struct upload *upload = context;
     if (!succeeded(upload, reply))
         return;
-    upload->file.attempt++;
-    if (upload_save(upload))
-        ask(upload, "PUT", "CREATE", hidden_path(&upload->file, upload->file.attempt),
-            hdfs_of(upload)->for_files, on_written);
+    /* `servers` is set once a write has been seen whole. */
+    if (!option_integer(reply->json, "boolean") && upload->file.doubtful == 0 &&
+        upload->file.servers[0] == '\0')
+        upload->file.doubtful = upload->file.attempt;
+    upload->file.servers[0] = '\0';
+    write_hidden(upload);
 }
 
 static void on_folder_made(void *context, const struct webhdfs_reply *reply)
 {
     struct upload *upload = context;
-    if (reply->error == NULL && upload->file.attempt > 0)
-        delete_hidden(upload, upload->file.attempt, write_hidden);
+    if (!succeeded(upload, reply))
+        return;
+    if (upload->file.attempt > 0)
+        delete_hidden(upload, upload->file.attempt, on_last_deleted);
     else
-        write_hidden(upload, reply);
+        write_hidden(upload);
 }
 
 /* CREATE would make the folder too, but any NameNode redirects that unchecked. This finds the
@@ -233,6 +234,29 @@ static void start(struct upload *upload)
         make_folder(upload);
 }
 
+static void sweep(struct upload *upload);
+
+static void on_swept(void *context, const struct webhdfs_reply *reply)
+{
+    struct upload *upload = context;
+    if (!succeeded(upload, reply))
+        return;
+    if (++upload->file.doubtful < upload->file.attempt) {
+        sweep(upload);
+        return;
+    }
+    upload->file.doubtful = 0;
+    upload_published(upload);
+}
+
+static void sweep(struct upload *upload)
+{
+    struct sealed *file = &upload->file;
+    if (file->attempt - file->doubtful > MOST_SWEPT)
+        file->doubtful = file->attempt - MOST_SWEPT;
+    delete_hidden(upload, file->doubtful, on_swept);
+}
+
 static struct destination *create(const struct value *options, char **error)
 {
     struct webhdfs *web = webhdfs_new(options, error);
@@ -264,6 +288,6 @@ static void release(struct destination *destination)
 
 struct sink *hdfs_sink_new(const struct value *options, char **error)
 {
-    static const struct destination_ops ops = { create, start, release, LONGEST_PATH };
+    static const struct destination_ops ops = { create, start, sweep, release, LONGEST_PATH };
     return remote_sink_new(&ops, options, error);
 }

@@ -85,6 +85,6 @@ static void release(struct destination *destination)
 
 struct sink *s3_sink_new(const struct value *options, char **error)
 {
-    static const struct destination_ops ops = { create, start, release, LONGEST_KEY };
+    static const struct destination_ops ops = { create, start, NULL, release, LONGEST_KEY };
     return remote_sink_new(&ops, options, error);
 }

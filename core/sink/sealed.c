@@ -15,6 +15,7 @@ void sealed_put(const struct sealed *file, uint64_t owner, struct ledger *ledger
     pack_number(&value, file->stage);
     pack_number(&value, file->attempt);
     pack_bytes(&value, span_of(file->servers));
+    pack_number(&value, file->doubtful);
     g_autofree char *key = g_strconcat(SEALED_KEY, file->name, NULL);
     ledger_put(ledger, owner, span_of(key), buffer_span(&value));
 }
@@ -32,6 +33,7 @@ static void load_row(void *files, struct span key, struct span value)
     file.stage = (enum sealed_stage)unpack_number(&in);
     file.attempt = unpack_number(&in);
     file.servers = unpack_text(&in);
+    file.doubtful = unpack_number(&in);
     g_array_append_val(files, file);
 }
 

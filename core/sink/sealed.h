@@ -10,7 +10,7 @@
 enum sealed_stage {
     SEALED_WAITING = 0,
     SEALED_UPLOADED = 1, /* a whole copy stood under the hidden name of its last attempt */
-    SEALED_DONE = 2,     /* only the local file remains to be deleted */
+    SEALED_DONE = 2,     /* it is published, and only the cleaning up remains */
 };
 
 struct sealed {
@@ -21,7 +21,9 @@ struct sealed {
     char *base, *partition;
     enum sealed_stage stage;
     uint64_t attempt; /* how many hidden names it has used */
-    char *servers;    /* where it was uploaded, one URL a line; or empty */
+    /* The first of those that a write, given up but not yet seen, may still create; or 0. */
+    uint64_t doubtful;
+    char *servers; /* where it was uploaded, one URL a line; or empty */
 };
 
 void sealed_put(const struct sealed *file, uint64_t owner, struct ledger *ledger);

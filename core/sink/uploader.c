@@ -18,6 +18,7 @@ enum {
     MOST_FILES = 32,
     MOST_BYTES = 512 << 20,
     ROOM_WAIT_MS = 100,
+    SWEEP_AFTER_MS = 5000,
     IDLE_MS = 60000,
 };
 
@@ -34,7 +35,7 @@ struct uploader {
     pthread_cond_t room;
     /* Each struct upload is in one of these. A file that failed waits apart, so that a folder that
      * the server refuses holds up no other. */
-    GQueue held, fresh, failed, active;
+    GQueue held, fresh, failed, active, unswept;
     guint retrying;  /* the active ones that have failed before */
     bool recovering; /* the last of those to end was a success */
     struct retry retry;
@@ -112,13 +113,20 @@ static void discard(struct upload *upload, bool lost)
         log_warning("cannot delete %s: %s", path, g_strerror(errno));
     HOLD(&uploader->lock);
     deactivate(upload, true);
-    sealed_delete(&upload->file, uploader->setting.owner, &uploader->deletions);
     uploader->waiting -= upload->file.events;
     uploader->lost += lost ? upload->file.events : 0;
     uploader->bytes -= upload->bytes;
     if (uploader->failed.length + uploader->retrying == 0)
         retry_succeed(&uploader->retry, uploader->place);
     pthread_cond_signal(&uploader->room);
+    if (upload->file.stage == SEALED_DONE && upload->file.doubtful > 0 && uploader->ops->sweep) {
+        upload->file.events = upload->bytes = 0;
+        upload->failed = false;
+        upload->sweep_ms = clock_steady_ms() + SWEEP_AFTER_MS;
+        g_queue_push_tail(&uploader->unswept, upload);
+        return;
+    }
+    sealed_delete(&upload->file, uploader->setting.owner, &uploader->deletions);
     upload_free(upload);
 }
 
@@ -136,7 +144,10 @@ static void start(struct upload *upload)
     struct file_facts facts = { 0 };
     char *error = NULL;
     if (upload->file.stage == SEALED_DONE) {
-        upload_published(upload);
+        if (upload->sweep_ms > 0 && upload->file.doubtful > 0)
+            uploader->ops->sweep(upload);
+        else
+            upload_published(upload);
         return;
     }
     /* A try goes only by what is committed, and the last one may have changed more. */
@@ -173,6 +184,12 @@ static struct upload *take_next(struct uploader *uploader, int64_t *wait_ms)
     if (uploader->failed.length > 0 && (uploader->recovering || uploader->retrying == 0)) {
         *wait_ms = uploader->recovering ? 0 : MAX(uploader->retry.next_ms - clock_steady_ms(), 0);
         from = *wait_ms == 0 ? &uploader->failed : from;
+    }
+    const struct upload *unswept = g_queue_peek_head(&uploader->unswept);
+    if (unswept != NULL) {
+        int64_t due_in_ms = MAX(unswept->sweep_ms - clock_steady_ms(), 0);
+        *wait_ms = MIN(*wait_ms, due_in_ms);
+        from = due_in_ms == 0 ? &uploader->unswept : from;
     }
     struct upload *upload = g_queue_pop_head(from);
     if (upload != NULL) {
@@ -262,7 +279,8 @@ void uploader_free(struct uploader *uploader)
     pthread_join(uploader->thread, NULL);
 
     uploader->ops->free(uploader->destination);
-    GQueue *queues[] = { &uploader->held, &uploader->fresh, &uploader->failed, &uploader->active };
+    GQueue *queues[] = { &uploader->held, &uploader->fresh, &uploader->failed, &uploader->active,
+                         &uploader->unswept };
     for (size_t i = 0; i < G_N_ELEMENTS(queues); i++)
         g_queue_clear_full(queues[i], upload_free);
     retry_succeed(&uploader->retry, NULL);
@@ -330,7 +348,7 @@ void uploader_report(struct uploader *uploader, struct sink_report *report)
     *report = (struct sink_report){
         .waiting = uploader->waiting + uploader->lost,
         .disk_bytes = uploader->bytes,
-        .sending = count_sendable(uploader) > 0,
+        .sending = count_sendable(uploader) + uploader->unswept.length > 0,
     };
     if (uploader->retry.error != NULL && !uploader->recovering) {
         /* Up to the last failure, because a long upload may be about to succeed. */

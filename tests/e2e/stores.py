@@ -53,7 +53,8 @@ class Store:
     def files(self):
         """The records of each file, by its path under the root. Fails on a leftover."""
         names = self.names()
-        assert not [name for name in names if "/." in f"/{name}"]
+        leftovers = [name for name in names if "/." in f"/{name}"]
+        assert not leftovers, leftovers
         files = {name: records_of(name, self.read(name)) for name in names}
         assert all(files.values())
         return files

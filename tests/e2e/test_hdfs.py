@@ -140,6 +140,25 @@ def test_a_write_that_still_holds_its_lease_blocks_nothing_and_leaves_nothing(ap
     assert store.numbers() == HUNDRED
 
 
+def test_a_write_that_reaches_the_data_node_after_a_later_one_is_cleared_away(app, store):
+    delayed = []
+
+    def script(call):
+        answer = call.to_hdfs(store.server)
+        if call.op == "CREATE" and not delayed:
+            delayed.append(answer[1]["Location"])
+            return 502, {}, ""
+        if call.op == "RENAME":
+            delayed.append(request("PUT", delayed[0], b"late")[0])
+        return answer
+
+    with Gateway(script) as gateway:
+        send(app, store.sink(url=[gateway.url]))
+        app.once()
+    assert delayed[1] == 201
+    assert store.numbers() == HUNDRED
+
+
 def run_to_the_rename(app, store, gateway, carry_out):
     """Kills the agent once it has asked for the rename, which the server may have carried out."""
     asked = threading.Event()

@@ -191,6 +191,8 @@ def test_killing_the_server_during_uploads_loses_and_doubles_nothing(app, store)
         app.start()
         store.server.start()
     wait_for_delivery(app, kills * step)
+    app.stop()
+    app.once()
     assert store.numbers() == list(range(kills * step))
 
 

@@ -12,6 +12,8 @@
 
 enum {
     FULL_MS = 100,
+    /* What a cut waits for the outbox to empty, which is cheaper than storing its events. */
+    DRAINING_MS = 50,
     /* What a sink that is being replaced waits for replies, so that its successor repeats nothing.
      */
     LEAVING_MS = 600,
@@ -145,6 +147,12 @@ static void save_entry(struct outbox_state *state, struct entry *entry, struct l
     entry->row_events = count;
 }
 
+static bool is_sending(struct outbox_state *state)
+{
+    const struct entry *oldest = g_queue_peek_head(&state->entries);
+    return oldest != NULL && oldest->needs_cut <= state->cuts_committed && !state->paused;
+}
+
 struct outbox_cut {
     struct sink_cut base;
     struct outbox_state *state;
@@ -161,12 +169,11 @@ static struct sink_cut *make_cut(struct sink *sink, G_GNUC_UNUSED bool last, str
 {
     struct outbox_state *state = state_of(sink);
     HOLD(&state->lock);
-    if (sink->leaving && !state->paused) {
-        state->paused = true;
-        int64_t deadline_ms = clock_steady_ms() + LEAVING_MS;
-        while (state->in_flight > 0 && cond_wait_until(&state->changed, &state->lock, deadline_ms))
-            continue;
-    }
+    state->paused = sink->leaving;
+    int64_t deadline_ms = clock_steady_ms() + (sink->leaving ? LEAVING_MS : DRAINING_MS);
+    while ((sink->leaving ? state->in_flight > 0 : is_sending(state) && state->stuck_ms == 0) &&
+           cond_wait_until(&state->changed, &state->lock, deadline_ms))
+        continue;
     ledger_move(ledger, &state->ledger);
     for (GList *link = state->entries.head; link != NULL; link = link->next) {
         struct entry *entry = link->data;
@@ -200,10 +207,9 @@ static void report(struct sink *sink, struct sink_report *report)
     HOLD(&state->lock);
     *report = (struct sink_report){ .waiting = state->unsettled + state->ledger.letters_added,
                                     .disk_bytes = state->row_bytes };
-    const struct entry *oldest = g_queue_peek_head(&state->entries);
-    report->sending = oldest && oldest->needs_cut <= state->cuts_committed && !state->paused;
+    report->sending = is_sending(state);
     if (state->stuck_ms != 0) {
-        report->failing_ms = clock_steady_ms() - state->stuck_ms;
+        report->failing_ms = state->hopeful > 0 ? 0 : clock_steady_ms() - state->stuck_ms;
         g_strlcpy(report->error, state->problem, sizeof report->error);
     }
 }
@@ -248,7 +254,7 @@ static void forget(struct outbox_state *state)
         entry_unref(entry);
     ledger_free(&state->ledger);
     g_clear_pointer(&state->place, g_free);
-    state->bytes = state->row_bytes = state->unsettled = state->in_flight = 0;
+    state->bytes = state->row_bytes = state->unsettled = state->in_flight = state->hopeful = 0;
     state->stuck_ms = 0;
     state->paused = state->closing = false;
 }

@@ -43,6 +43,9 @@ enum verdict {
     VERDICT_REFUSED,   /* some event in it will never be accepted */
 };
 
+/* The problem for any 429. Servers' own words hold counters, so each would be logged as new. */
+#define OVERLOADED "HTTP 429: the server is overloaded"
+
 struct exchange {
     struct item *items; /* all with the same records.header */
     uint32_t count;

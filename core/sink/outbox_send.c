@@ -20,6 +20,7 @@ struct request {
     uint32_t room;
     size_t bytes; /* before compression; at most this */
     struct buffer body;
+    bool hopeful;
     struct sender *sender;
     struct endpoint *endpoint; /* NULL while it is not in use */
 };
@@ -146,6 +147,8 @@ static struct request *next_request(struct sender *sender, int64_t *wake_ms)
     endpoint->busy++;
     sender->turn++;
     state->in_flight++;
+    request->hopeful = state->stuck_ms == 0;
+    state->hopeful += request->hopeful;
     return request;
 }
 
@@ -231,7 +234,7 @@ static enum verdict judge(struct request *request, const struct http_reply *repl
         exchange->problem = g_strdup("HTTP 413: the event is larger than the server accepts");
     } else if (reply->status == 429) {
         verdict = VERDICT_OVERLOAD;
-        exchange->problem = g_strdup("HTTP 429: the server is overloaded");
+        exchange->problem = g_strdup(OVERLOADED);
     } else if (reply->status == 503) {
         verdict = outbox->state->endpoint_count > 1 ? VERDICT_FAILED : VERDICT_OVERLOAD;
     } else if (reply->status != 0) {
@@ -268,9 +271,13 @@ static void take_reply(void *context, const struct http_reply *reply)
     case VERDICT_FAILED:
         fail_endpoint(state, request, reply->retry_after_ms);
         break;
-    case VERDICT_OVERLOAD: /* which one large request can cause by itself */
+    case VERDICT_OVERLOAD:
         slow_down(sender, request, reply->retry_after_ms);
-        sender->pace_bytes = MIN(sender->pace_bytes, MAX(request->bytes / 2, SMALLEST_PACE_BYTES));
+        /* One large request can cause it, so the sink is not stuck until small ones fail too. */
+        if (exchange->count > 1 && request->bytes / 2 >= SMALLEST_PACE_BYTES) {
+            sender->pace_bytes = MIN(sender->pace_bytes, request->bytes / 2);
+            state->stuck_ms = clock_steady_ms();
+        }
         break;
     case VERDICT_TOO_LARGE:
         sender->largest_bytes = MIN(sender->largest_bytes, request->bytes / 2);
@@ -285,6 +292,7 @@ static void take_reply(void *context, const struct http_reply *reply)
     request->endpoint->busy--;
     request->endpoint = NULL;
     state->in_flight--;
+    state->hopeful -= request->hopeful;
     outbox_sweep(state);
 }
 

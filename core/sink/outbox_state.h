@@ -51,6 +51,7 @@ struct outbox_state {
     struct ledger ledger; /* dead letters and deleted rows, for the next cut */
     uint64_t last_row, cuts_made, cuts_committed;
     unsigned in_flight;
+    unsigned hopeful; /* those of them that began while nothing was stuck */
     bool paused, closing;
     int64_t stuck_ms; /* since when nothing has got through; or 0 */
     char *problem;

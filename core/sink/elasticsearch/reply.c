@@ -56,15 +56,14 @@ static enum fate fate_of(int64_t status, const struct value *error)
 /* To g_free. */
 static char *explain(int64_t status, const struct value *error)
 {
+    if (status == 429 && !span_equal(option_span(error, "type"), SPAN("cluster_block_exception")))
+        return g_strdup(OVERLOADED);
     AUTO_BUFFER text = { 0 };
     buffer_printf(&text, "status %" PRId64, status);
     for (; error != NULL && text.len < LONGEST_REASON; error = value_get(error, "caused_by")) {
         struct span type = option_span(error, "type");
         buffer_add(&text, SPAN(": "));
         buffer_add(&text, error->kind == VALUE_STRING ? value_span(error) : type);
-        /* Those reasons hold counters, so each would be logged as a new trouble. */
-        if (status == 429 && !span_equal(type, SPAN("cluster_block_exception")))
-            break;
         buffer_add(&text, value_get(error, "reason") ? SPAN(": ") : SPAN(""));
         buffer_add(&text, option_span(error, "reason"));
     }

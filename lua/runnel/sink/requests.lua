@@ -10,7 +10,7 @@ local batch = {
   default = {},
   help = "the most that one request holds; no event waits for a request to fill",
   options = {
-    { name = "size", type = "size", default = "1MiB", min = 1, max = 2 ^ 28, help = "before compression" },
+    { name = "size", type = "size", default = "512KiB", min = 1, max = 2 ^ 28, help = "before compression" },
     { name = "events", type = "integer", default = 10000, min = 1, max = 1e6, help = "how many events" },
   },
 }

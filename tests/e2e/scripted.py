@@ -1,4 +1,4 @@
-"""An HTTP server on loopback whose answers a test decides, for faults that no real one will show."""
+"""An HTTP server on loopback whose answers a test decides, for faults no real one will show."""
 
 import gzip
 import json
@@ -69,7 +69,7 @@ class Scripted(ThreadingHTTPServer):
         return self.lines()
 
     def bulk(self, request, refuse=lambda document: None):
-        """Answers as _bulk does. `refuse` gives None, or an item's status, error type and reason."""
+        """Answers as _bulk does. `refuse` gives None, or a status, error type and reason."""
         lines, items = request.body.splitlines(), []
         for action, line in zip(lines[::2], lines[1::2]):
             target, document = json.loads(action)["create"], json.loads(line)

@@ -66,7 +66,7 @@ return function(shared, with_format)
         one_of = { "plain", "logstash" },
         help = "logstash writes @message and @fields, as Flume did",
       },
-      { name = "flatten", type = "string", help = 'lifts nested fields to the top, joining names with this, as in "_"' },
+      { name = "flatten", type = "string", help = 'joins nested names with this into top-level ones, as in "_"' },
       { name = "replace_dots", type = "string", help = 'what replaces each dot in a field\'s name, as in "_"' },
       { name = "compression", type = "string", default = "none", one_of = { "none", "gzip" }, help = "of requests" },
       batch,

@@ -21,6 +21,7 @@ SURROUNDINGS = (
     + 'local app = source.stdin { name = "surroundings" }; '
 )
 RULE_FILES = {
+    "intake.token": "secret\n",
     "customers.conf": "shop: web1\n",
     "regions.csv": "range,region\n10.0.0.0/8,office\n",
 }
@@ -49,6 +50,7 @@ def as_statements(fragment):
 def test_a_lua_example_loads(app, example):
     for name, content in RULE_FILES.items():
         app.write(name, content)
+    app.env.update(dict.fromkeys(re.findall(r'env = "(\w+)"', example), "secret"))
     if "describe(" in example:
         app.write("example_spec.lua", example)
         assert " 0 failures / 0 errors" in app.cli("test").stdout

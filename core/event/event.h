@@ -91,6 +91,9 @@ struct field {
         FIELD_PEER
     } is;
     struct name name;
+    /* '/' or '.' if the name is also a path into nested values, which a field of that very name
+     * hides. With '/' it is an RFC 6901 pointer. */
+    char separator;
 };
 
 /* Borrows `name`. */
@@ -99,3 +102,8 @@ struct field field_of(struct span name);
 /* False if the event has no such field. `_time` reads as epoch milliseconds. */
 bool field_read(const struct field *field, const struct event *event, const struct origin *origin,
                 struct value *value);
+
+/* Replaces the nested value that the field's path leads to, or with NULL removes it. It does
+ * nothing if there is none. */
+void field_change_nested(const struct field *field, struct event *event, struct arena *arena,
+                         const struct value *value);

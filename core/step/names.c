@@ -5,11 +5,22 @@
 #include "base/error.h"
 #include "event/options.h"
 
+static void remove_nested(struct value names, struct batch *batch)
+{
+    for (uint32_t i = 0; i < names.len; i++) {
+        struct field field = field_of(name_span(&names.members[i].name));
+        for (uint32_t at = 0; field.separator != 0 && at < batch->count; at++)
+            if (event_get(&batch->events[at], &field.name) == NULL)
+                field_change_nested(&field, &batch->events[at], &batch->arena, NULL);
+    }
+}
+
 static void remove_run(struct step *step, struct step_run *run)
 {
     const struct edit *edit = (struct edit *)step;
     struct batch *batch = run->batch;
     struct value names = option_object(&edit->options, "names");
+    remove_nested(names, batch);
     /* Events mostly have the same names, so each is judged about once in a batch. */
     struct verdict {
         struct name name;
@@ -99,6 +110,10 @@ static bool check_renamings(struct value names, char **error)
     for (const struct member *each = names.members; each < names.members + names.len; each++) {
         if (each->value.kind != VALUE_STRING)
             return fail(error, "the new name of \"%s\" must be a string", each->name.text);
+        if (field_of(name_span(&each->name)).separator == '/' ||
+            field_of(value_span(&each->value)).separator == '/')
+            return fail(error, "only whole fields can be renamed; to move a nested value, use "
+                               "get and set of runnel.event in a function");
         if (!edit_check_name(name_span(&each->name), error) ||
             !edit_check_name(value_span(&each->value), error))
             return false;

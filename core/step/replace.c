@@ -78,8 +78,11 @@ static void replace_run(struct step *step, struct step_run *run)
             event->raw = text.ptr;
             event->raw_len = (uint32_t)text.len;
             event->flags &= (uint16_t)~EVENT_AS_READ;
-        } else {
+        } else if (event_get(event, &name) != NULL) {
             event_set(event, &batch->arena, &name, value_string(text));
+        } else {
+            struct value changed = value_string(text);
+            field_change_nested(&replace->field, event, &batch->arena, &changed);
         }
     }
 }

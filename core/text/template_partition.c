@@ -62,7 +62,7 @@ ALWAYS_INLINE struct value read_field(const struct field *field, struct field_hi
                                       const struct event *event, const struct origin *origin)
 {
     struct value value = { .kind = VALUE_NULL };
-    if (field->is != FIELD_NAMED)
+    if (field->is != FIELD_NAMED || field->separator != 0)
         return field_read(field, event, origin, &value) ? value
                                                         : (struct value){ .kind = VALUE_NULL };
     if (hint->index < event->count) {

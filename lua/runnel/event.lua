@@ -35,14 +35,9 @@ local function key_in(container, token)
   return token == "-" and #container + 1 or token:find("^%d+$") and tonumber(token) + 1 or token
 end
 
----The value at a pointer, or nil. It reaches ordinary fields only, so `get(e, "/_time")` reads an
----input key of that name.
----@param e runnel.Event
----@param pointer string
+---@param tokens string[]
 ---@return any
-function event.get(e, pointer)
-  handle.check(e)
-  local tokens = tokens_of(pointer)
+local function follow(tokens)
   local item = handle.get(tokens[1])
   for i = 2, #tokens do
     if type(item) ~= "table" then
@@ -51,6 +46,37 @@ function event.get(e, pointer)
     item = item[key_in(item, tokens[i])]
   end
   return item
+end
+
+---The value at a pointer, or nil. It reaches ordinary fields only, so `get(e, "/_time")` reads an
+---input key of that name.
+---@param e runnel.Event
+---@param pointer string
+---@return any
+function event.get(e, pointer)
+  handle.check(e)
+  return follow(tokens_of(pointer))
+end
+
+---Makes the function that reads a field as an option names it: the field of that very name, or else
+---the nested value at a pointer such as "/attr/uid" or a path such as "attr.uid".
+---@param name string
+---@return fun(e: runnel.Event): any
+function event.reader(name)
+  local is_pointer = name:sub(1, 1) == "/"
+  if not (is_pointer or name:find(".", 1, true)) then
+    -- Generated, so that the name is a constant to LuaJIT.
+    return assert(loadstring(("return function(e) return (e[%q]) end"):format(name), "=runnel.reader"))()
+  end
+  local escapes = { ["~"] = "~0", ["/"] = "~1", ["."] = "/" }
+  local tokens = tokens_of(is_pointer and name or "/" .. name:gsub("[~/.]", escapes))
+  return function(e)
+    local item = e[name]
+    if item == nil then
+      item = follow(tokens)
+    end
+    return item
+  end
 end
 
 ---Sets the value at a pointer, making objects on the way. Nil removes it.

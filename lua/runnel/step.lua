@@ -114,6 +114,15 @@ function step.choose(by, steps, default)
   return new_step("choose", parts)
 end
 
+---Has start-up say "STEP follows PARSER, " and the remark, if the step is piped after a parser.
+---@param made runnel.Step
+---@param remark string
+---@return runnel.Step
+function step.note_after_parser(made, remark)
+  made.parts[1].after_parser = remark
+  return made
+end
+
 ---Why and when the present batch is being run.
 step.moment = handle.moment
 

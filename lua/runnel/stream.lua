@@ -1,4 +1,5 @@
 ---Streams: what a source returns, and what steps and sinks are attached to.
+local event = require "runnel.event"
 local explain = require "runnel.explain"
 local graph = require "runnel.graph"
 local handle = require "runnel.handle"
@@ -20,7 +21,8 @@ local Stream = {
 ---@class runnel.Step
 ---@field label string
 ---@field where string?
----@field parts { component: any?, fn: function?, after: function?, only: integer?, label: string? }[]
+---@field parts { component: any?, fn: function?, after: function?, only: integer?, label: string?,
+---  after_parser: string? }[]
 stream.Step = {}
 
 ---@class runnel.Sink
@@ -60,11 +62,19 @@ local function check(self, method, item, fits, expected)
   end
 end
 
+---For each node, the latest parser before it that may consume the text.
+---@type table<runnel.Node, string>
+local parsed_by = setmetatable({}, { __mode = "k" })
+local LEAVES_TEXT = { ["parse.container"] = true, ["parse.json_time"] = true, ["parse.time"] = true }
+
 ---@param from runnel.Node
 ---@param node table
 ---@return runnel.Node
 local function attach(from, node)
   table.insert(from.edges, { to = graph.add(node) })
+  local label = node.label
+  local consumes = (label:find "^parse%." or label:find "^layout%.") and not LEAVES_TEXT[label]
+  parsed_by[node] = consumes and label or parsed_by[from]
   return node
 end
 
@@ -78,6 +88,9 @@ function methods:pipe(step)
     or step --[[@as runnel.Step]]
   local node = self.node
   for _, part in ipairs(whole.parts) do
+    if part.after_parser and parsed_by[node] then
+      graph.note(("%s follows %s, %s"):format(whole.label, parsed_by[node], part.after_parser))
+    end
     node = attach(node, {
       role = "step",
       label = part.label or whole.label,
@@ -146,9 +159,7 @@ end
 ---@return function
 function stream.router(by, routes, fallback)
   local call = handle.call
-  local pick = type(by) == "function" and by or function(e)
-    return e[by]
-  end
+  local pick = type(by) == "function" and by or event.reader(by --[[@as string]])
   return function(e)
     local key = pick(e)
     -- Whether a parser made 404 a number or a string should not matter here.

@@ -115,3 +115,14 @@ def test_a_sample_with_no_key_depends_on_the_event_and_the_seed_not_on_the_text(
 def test_a_mistake_in_the_options_is_refused_at_load(app, step, message):
     app.pipeline(f"source.stdin():pipe(transform.{step}):to(sink.null())")
     assert message in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+@pytest.mark.parametrize("steps, told", [
+    ('parse.json()):pipe(transform.replace { pattern = "a" }', True),
+    ('parse.json()):pipe(transform.replace { pattern = "a", field = "message" }', False),
+    ('transform.replace { pattern = "a" }):pipe(parse.json()', False),
+])
+def test_replace_says_at_load_when_a_parser_may_have_consumed_the_text(app, steps, told):
+    app.pipeline(f"source.stdin():pipe({steps}):to(sink.null())")
+    said = app.cli("check", "pipeline.lua")
+    assert ("transform.replace follows parse.json" in said.stdout + said.stderr) == told

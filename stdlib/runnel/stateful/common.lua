@@ -1,4 +1,5 @@
 ---What the steps that remember things share: names for their state, and keys made of fields.
+local event = require "runnel.event"
 local hash = require "runnel.hash"
 local json = require "runnel.json"
 local step = require "runnel.step"
@@ -86,12 +87,12 @@ end
 ---@param fields string[]
 ---@return fun(e: runnel.Event): string
 function common.key_reader(fields)
-  local parts = { '""' }
+  local parts, readers = { '""' }, {}
   for i, field in ipairs(fields) do
-    parts[i] = ("part(e[%q])"):format(field)
+    parts[i], readers[i] = ("part(readers[%d](e))"):format(i), event.reader(field)
   end
-  local code = "local part = ... return function(e) return (" .. table.concat(parts, " .. ") .. ") end"
-  return assert(loadstring(code, "=runnel.key"))(common.key_part)
+  local code = "local part, readers = ... return function(e) return (" .. table.concat(parts, " .. ") .. ") end"
+  return assert(loadstring(code, "=runnel.key"))(common.key_part, readers)
 end
 
 return common

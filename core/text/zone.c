@@ -62,11 +62,32 @@ const struct zone *zone_find(const char *name)
     return zone;
 }
 
+/* The name of the zone file that differs from `name` only in letter case, or NULL. */
+static char *respell(const char *name)
+{
+    const char *root = g_getenv("TZDIR") ? g_getenv("TZDIR") : "/usr/share/zoneinfo";
+    g_auto(GStrv) parts = g_strsplit(name, "/", -1);
+    g_autoptr(GString) path = g_string_new(root);
+    for (char **part = parts; *part != NULL; part++) {
+        g_autoptr(GDir) folder = g_dir_open(path->str, 0, NULL);
+        const char *entry = folder ? g_dir_read_name(folder) : NULL;
+        while (entry != NULL && g_ascii_strcasecmp(entry, *part) != 0)
+            entry = g_dir_read_name(folder);
+        if (entry == NULL)
+            return NULL;
+        g_string_append_printf(path, "/%s", entry);
+    }
+    return *parts ? g_strdup(path->str + strlen(root) + 1) : NULL;
+}
+
 const struct zone *zone_option(const char *name, const char *fallback, char **error)
 {
     name = name ? name : fallback;
     const struct zone *zone = zone_find(name);
-    if (zone == NULL)
+    g_autofree char *respelt = zone ? NULL : respell(name);
+    if (respelt != NULL && zone_find(respelt) != NULL)
+        error_set(error, "there is no time zone \"%s\"; did you mean \"%s\"?", name, respelt);
+    else if (zone == NULL)
         error_set(error,
                   "there is no time zone \"%s\"; use a name such as \"Europe/Amsterdam\", an "
                   "offset such as \"+08:00\", \"UTC\" or \"local\"",

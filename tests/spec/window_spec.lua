@@ -206,3 +206,91 @@ describe("transform.window", function()
     refused("that name is taken", { by = "x", aggregate = { x = "count" } })
   end)
 end)
+
+describe("what a window's reduce makes", function()
+  it("has fields named by the digits of its numeric keys", function()
+    local results = run({ reduce = function(r, e) r[e.v] = (r[e.v] or 0) + 1 end },
+      { { 0, v = 200 }, { 1, v = 200 }, { 2, v = 1.5 }, { 70, v = "cpu" } })
+    assert.same({ 2, 1, 1 }, { results[1]["200"], results[1]["1.5"], results[2].cpu })
+  end)
+
+  it("never blocks a later result", function()
+    for _, key in ipairs { "_offset", "_peer", "_raw", "_time", {} } do
+      local results = run({ reduce = function(r, e) r.n, r[e.bad and key or "ok"] = 1, 7 end },
+        { { 0, bad = true }, 70 })
+      assert.same({ 1, 7 }, { results[1].n, results[2].ok })
+      assert.matches("left out", results[1]._error)
+    end
+  end)
+
+  it("is as before after a throw, whether it is small or large, in every window", function()
+    for _, count in ipairs { 6, 900 } do
+      local rows = {}
+      for i = 1, count do
+        rows[i] = { 0, id = "id" .. i, v = i % 3 ~= 0 and 1 or nil }
+      end
+      local results, letters = run({ slide = "30s", reduce = function(r, e)
+        r.ids = r.ids or json.array()
+        table.insert(r.ids, e.id)
+        r.total = (r.total or 0) + e.v
+      end }, rows)
+      assert.same({ 2, count / 3 }, { #results, #letters })
+      for _, result in ipairs(results) do
+        assert.same({ count * 2 / 3, count * 2 / 3 }, { #result.ids, result.total })
+      end
+    end
+  end)
+
+  it("is undone in the first window when it throws in the second", function()
+    local results, letters = run({ slide = "30s", aggregate = { count = "count" }, reduce = function(r)
+      r.n = (r.n or 0) + 1
+      assert(r.n < 3)
+    end }, { 0, 30, 31 })
+    assert.equal(1, #letters)
+    assert.same({ 1, 2, 1 }, { results[1].n, results[2].n, results[3].n })
+    assert.same({ [-30] = 1, [0] = 2, [30] = 1 }, counts(results))
+  end)
+end)
+
+describe("a window in a zone", function()
+  local function bounds(options, start, rows)
+    local shown = {}
+    for i, result in ipairs((run(options, rows, start))) do
+      shown[i] = ("%s %s %d"):format(result.window_start:sub(9, 16), result.window_end:sub(9, 16), result.count)
+    end
+    return shown
+  end
+  local MARCH_30, OCTOBER_27, HOUR = 1711756800000, 1729987200000, 3600
+
+  it("runs from midnight to midnight", function()
+    assert.same({ "30T00:00 31T00:00 1", "31T00:00 01T00:00 1" },
+      bounds({ size = "1d", zone = "Asia/Shanghai" }, MARCH_30, { 16 * HOUR - 1, 16 * HOUR }))
+  end)
+
+  it("has a short day and a repeated hour when the clock changes", function()
+    assert.same({ "31T00:00 01T00:00 2", "01T00:00 02T00:00 1" },
+      bounds({ size = "1d", zone = "Europe/Amsterdam" }, MARCH_30, { 23 * HOUR, 46 * HOUR - 1, 46 * HOUR }))
+    assert.same({ "27T02:00 27T02:00 1", "27T02:00 27T03:00 1" },
+      bounds({ size = "1h", zone = "Europe/Amsterdam" }, OCTOBER_27, { 0, HOUR }))
+    assert.same({ "30T05:00 30T06:00 1" }, bounds({ size = "1h", zone = "Asia/Kolkata" }, MARCH_30, { 0 }))
+  end)
+
+  it("refuses a size that a change of the clock would cut, and names a miswritten zone", function()
+    assert.error_matches(function() transform.window { size = "90m", zone = "UTC" } end, "whole hours")
+    assert.error_matches(function() transform.window { size = "1d", zone = "asia/shanghai" } end, "Asia/Shanghai")
+  end)
+end)
+
+describe("a window's inputs", function()
+  it("may be nested", function()
+    local results = run({ by = "/a/u", aggregate = { total = { sum = "a.n.1" } } },
+      { { 0, a = { u = "x", n = { 0, 2 } } }, { 1, a = { u = "y", n = { 0, 5 } } } })
+    assert.same({ "x", 2, "y", 5 }, { results[1]["/a/u"], results[1].total, results[2]["/a/u"], results[2].total })
+  end)
+
+  it("are not numbers when they are hexadecimal or binary text", function()
+    local results, letters = run({ aggregate = { total = { sum = "v" } } },
+      { { 0, v = "0x10" }, { 0, v = "0b1" }, { 0, v = "1e1" } })
+    assert.same({ 10, 2 }, { results[1].total, #letters })
+  end)
+end)

@@ -1,9 +1,11 @@
+local Grid = require "runnel.transform.window.grid"
 local Run = require "runnel.transform.window.run"
 local aggregate = require "runnel.transform.window.aggregate"
 local common = require "runnel.stateful.common"
 local step = require "runnel.step"
 
 local MOST_OVERLAP = 120
+local LEAST_IDLE, MOST_IDLE = 2000, 30000
 
 ---@param options table
 ---@return runnel.WindowShape
@@ -14,7 +16,7 @@ local function shape_of(options)
     error(("each event would be in over %d windows; make slide longer or size shorter"):format(MOST_OVERLAP), 0)
   end
   local aggregates = aggregate.list(options.aggregate or options.reduce and {} or { count = "count" })
-  local taken = { window_start = true, window_end = true, partial = true, _time = true, _offset = true }
+  local taken = { window_start = true, window_end = true, partial = true, _time = true, _offset = true, _peer = true }
   local function take(field)
     if taken[field] then
       error(('a result cannot have "%s" from by or aggregate, because that name is taken'):format(field), 0)
@@ -24,12 +26,15 @@ local function shape_of(options)
   for _, field in ipairs(options.by) do
     take(field)
   end
-  taken._raw, taken._error, taken._file, taken._peer = true, true, true, true
+  taken._raw, taken._error, taken._file = true, true, true
   for _, each in ipairs(aggregates) do
     take(each.name)
   end
   local version = options.reduce and tostring(options.version)
-  return { size = options.size, slide = options.slide, by = options.by, aggregates = aggregates, version = version }
+  local shape = { size = options.size, slide = options.slide, zone = options.zone, by = options.by }
+  shape.aggregates, shape.version = aggregates, version
+  Grid.check(shape)
+  return shape
 end
 
 return step.declare {
@@ -38,6 +43,7 @@ return step.declare {
   options = {
     { name = "size", type = "duration", required = true, min = 1, max = 366 * 864e5, help = "the length of a window" },
     { name = "slide", type = "duration", min = 1, help = "the time between the starts of windows; size by default" },
+    { name = "zone", type = "string", help = "the time zone whose clock the windows follow; UTC by default" },
     { name = "by", type = "list", of = { type = "string" }, default = {}, help = "the fields that make the key" },
     {
       name = "aggregate",
@@ -52,7 +58,12 @@ return step.declare {
     },
     { name = "version", type = "integer", default = 1, help = "raise it when reduce cannot go on with its old tables" },
     { name = "lateness", type = "duration", default = "30s", help = "how far out of order events may be" },
-    { name = "idle", type = "duration", default = "30s", min = 1, help = "how long a silent input is waited for" },
+    {
+      name = "idle",
+      type = "duration",
+      min = 1,
+      help = "how long a silent input is waited for; by default the longer of size and lateness, from 2s to 30s",
+    },
     {
       name = "confirm",
       type = "integer",
@@ -74,6 +85,7 @@ return step.declare {
   },
   build = function(options)
     options.slide = options.slide or options.size
+    options.idle = options.idle or math.min(math.max(options.size, options.lateness, LEAST_IDLE), MOST_IDLE)
     local shape = shape_of(options)
     local prefix = common.claim("transform.window", options.name)
     return common.timed(function()

@@ -1,6 +1,7 @@
 ---Compiles a window's `aggregate` option into functions on a group, which is a plain list of slots.
 ---The code is generated so that it has no loop, and LuaJIT compiles it into the step.
 local distinct = require "runnel.transform.window.distinct"
+local event = require "runnel.event"
 local json = require "runnel.json"
 local percentile = require "runnel.transform.window.percentile"
 local sum = require "runnel.transform.window.sum"
@@ -128,7 +129,8 @@ end
 function scope.number(item, field)
   local number = item
   if type(item) == "string" then
-    number = tonumber(item)
+    local folded = item:lower() -- Lua would also read 0x10 and 0b10
+    number = not (folded:find("x", 1, true) or folded:find("b", 1, true)) and tonumber(item)
     if not number and item:find "^%s*%-?%s*$" then
       return false
     elseif number and math.abs(number) >= 2 ^ 53 then
@@ -145,7 +147,7 @@ function scope.number(item, field)
 end
 
 local TEMPLATE = [[
-  local inputs = {}
+  local inputs, readers = {}, ...
   return {
     new = function(by) return { by, false, %s } end,
     read = function(e) %s end,
@@ -164,9 +166,13 @@ local TEMPLATE = [[
 ---@return runnel.Aggregator
 function aggregate.compile(list)
   local slots, reads, adds, results, inputs, starts = {}, {}, {}, {}, {}, {}
+  local readers = {}
   for _, each in ipairs(list) do
     local kind = KINDS[each.kind]
-    local read = each.field and ("%s(e[%q], %q)"):format(kind.read, each.field, each.field) or "true"
+    local read = each.field and ("%s(readers[%q](e), %q)"):format(kind.read, each.field, each.field) or "true"
+    if each.field then
+      readers[each.field] = event.reader(each.field)
+    end
     if not inputs[read] then
       inputs[read] = ("inputs[%d]"):format(#reads + 1)
       reads[#reads + 1] = inputs[read] .. " = " .. read
@@ -182,7 +188,7 @@ function aggregate.compile(list)
   end
   local concat = table.concat
   local code = TEMPLATE:format(concat(slots, ", "), concat(reads, "\n"), concat(adds, "\n"), concat(results, "\n"))
-  return assert(load(code, "=runnel.aggregate", "t", scope))()
+  return assert(load(code, "=runnel.aggregate", "t", scope))(readers)
 end
 
 return aggregate

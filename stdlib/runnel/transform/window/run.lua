@@ -32,6 +32,8 @@ local Run = {}
 Run.__index = Run
 
 local MOST_MARKS = 4096
+---A window that holds a time between these has bounds that an event can have.
+local EARLIEST, LATEST = -9.1e12, 9.1e12
 
 ---The windows of this pipeline that hold groups, so that one which an edit left behind is noticed.
 local holders = state.table { name = "transform.window" }
@@ -52,7 +54,7 @@ function Run.open(prefix, options, shape)
   if ledger.shapes[ledger.serial] ~= text then
     log.info("%s has changed shape; its open windows are emitted now, marked partial", prefix)
     local old = json.decode(ledger.shapes[ledger.serial]) --[[@as runnel.WindowShape]]
-    ledger.marks = old.size == shape.size and ledger.marks or {}
+    ledger.marks = old.size == shape.size and old.zone == shape.zone and ledger.marks or {}
     ledger.serial = ledger.serial + 1
     ledger.shapes[ledger.serial] = text
   end
@@ -74,10 +76,10 @@ function Run:refuse(at, why)
 end
 
 ---@param start number  of one of the event's windows
+---@param finish number
 ---@param at number  the event's time
 ---@param closed_by number
-function Run:check_open(start, at, closed_by)
-  local finish = start + self.options.size
+function Run:check_open(start, finish, at, closed_by)
   if finish <= closed_by or self.ledger.marks[start] == "closed" then
     local why = "late: its window, which ends at %s, has closed; raise lateness or idle to wait longer"
     self:refuse(at, why:format(time.format(finish)))
@@ -92,23 +94,20 @@ function Run:take(e)
     error(("%s: the event's time is unknown, so it fits no window: %s"):format(self.prefix, e._error or "unread"), 0)
   elseif at > now + options.max_ahead then
     self:refuse(at, "further in the future than max_ahead; check the writer's clock and the parser's zone")
+  elseif at < EARLIEST or at > LATEST then
+    self:refuse(at, "too far from the present for a window; check the parser's time format")
   end
   -- The input's own progress counts at once, so what is late does not depend on where batches end.
-  local stream, size, slide = event.stream(e), options.size, options.slide
+  local stream = event.stream(e)
   local closed_by = math.max(self.ledger.watermark, self.progress:reached(stream) - options.lateness)
-  local latest, key = at - at % slide, self.key_of(e)
+  local starts, ends = groups.grid:windows_at(at)
+  local key = self.key_of(e)
   groups.aggregator.read(e)
-  if size == slide then
-    self:check_open(latest, at, closed_by)
-    groups:add(latest, key, e, options.reduce)
-  else
-    for start = latest, at - size + 1, -slide do
-      self:check_open(start, at, closed_by)
-    end
-    for start = latest, at - size + 1, -slide do
-      groups:add(start, key, e, options.reduce)
-    end
+  self:check_open(starts[1], ends[1], at, closed_by)
+  for i = 2, #starts do
+    self:check_open(starts[i], ends[i], at, closed_by)
   end
+  groups:add_to_all(starts, key, e, options.reduce)
   if at <= now then
     self.progress:note(stream, at, self.ledger.ticks)
   end
@@ -123,7 +122,7 @@ function Run:drain_old_shapes(emit)
     if serial ~= ledger.serial then
       local old = Groups.open(("%s groups %d"):format(self.prefix, serial), json.decode(text))
       for _, start in ipairs(old:starts(math.huge)) do
-        ledger.split_through = math.max(ledger.split_through, start + old.shape.size - 1)
+        ledger.split_through = math.max(ledger.split_through, old.grid:finish(start) - 1)
         if not old:emit(start, true, emit) then
           break
         end
@@ -172,9 +171,9 @@ end
 
 ---Drops the marks that the watermark has passed, and the oldest if there are too many.
 function Run:trim_marks()
-  local ledger, size, starts = self.ledger, self.options.size, {}
+  local ledger, starts = self.ledger, {}
   for start in pairs(ledger.marks) do
-    if start + size <= ledger.watermark and not self.groups.windows[start] then
+    if self.groups.grid:finish(start) <= ledger.watermark and not self.groups.windows[start] then
       ledger.marks[start] = nil
     else
       starts[#starts + 1] = start
@@ -195,6 +194,7 @@ function Run:after(emit, moment)
   local counts = moment.reason == "tick" and not moment.unheard
   local slowest = self.progress:settle(ledger.ticks - math.ceil(options.idle / common.TICK_MS) - 1)
   local held = self.groups.kept.count
+  self.groups.undo:forget()
   self:drain_old_shapes(emit)
   if slowest and not moment.unheard then
     ledger.watermark = math.max(ledger.watermark, math.min(slowest, moment.now) - options.lateness)

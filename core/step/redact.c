@@ -15,7 +15,7 @@ enum { SCRATCH_BYTES = 64 << 10, INT64_DIGITS = 19 };
 struct redaction {
     const struct edit *edit;
     struct value names;
-    uint32_t name_lengths;  /* a bit for each, modulo 32 */
+    uint32_t name_ends; /* a bit for the last byte of each, modulo 32, which folds letter case */
     uint32_t user_patterns; /* any after these find values by the names written before them */
     uint32_t shortest;      /* no pattern matches in a shorter text */
     uint64_t least_integer; /* no smaller one has enough digits for a match */
@@ -38,22 +38,34 @@ struct redaction {
     bool found;
 };
 
-/* Most names differ in their first letter, which spares the call. */
-ALWAYS_INLINE bool is_same_name(const char *wanted, const struct name *name)
+/* Whether the name, or its part after a dot, is one of those to mask. */
+ALWAYS_INLINE bool ends_in_name(const struct redaction *work, struct span name)
 {
-    return (name->len == 0 || ((wanted[0] ^ name->text[0]) & ~('a' ^ 'A')) == 0) &&
-           g_ascii_strncasecmp(wanted, name->text, name->len) == 0;
-}
-
-ALWAYS_INLINE bool is_named(const struct redaction *work, const struct name *name)
-{
-    if (!(work->name_lengths >> name->len % 32 & 1))
+    if (name.len == 0 || !(work->name_ends >> (name.ptr[name.len - 1] & 31) & 1))
         return false;
     for (const struct value *each = work->names.items; each < work->names.items + work->names.len;
-         each++)
-        if (each->len == name->len && is_same_name(each->text, name))
+         each++) {
+        if (each->len > name.len)
+            continue;
+        const char *part = span_end(name) - each->len;
+        if ((part == name.ptr || part[-1] == '.') &&
+            g_ascii_strncasecmp(each->text, part, each->len) == 0)
             return true;
+    }
     return false;
+}
+
+/* Spaces around a name do not count, nor does the number that a repeated column gets. */
+ALWAYS_INLINE bool is_named(const struct redaction *work, const struct name *name)
+{
+    if (work->name_ends == 0)
+        return false;
+    struct span text = span_trim(name_span(name));
+    size_t stem = text.len;
+    while (stem > 0 && is_digit(text.ptr[stem - 1]))
+        stem--;
+    return ends_in_name(work, text) || (stem > 0 && stem < text.len && text.ptr[stem - 1] == '_' &&
+                                        ends_in_name(work, (struct span){ text.ptr, stem - 1 }));
 }
 
 /* A text that a pattern gives up on is masked whole. */
@@ -365,7 +377,8 @@ static void redact_run(struct step *step, struct step_run *run)
         .arena = &batch->arena,
     };
     for (uint32_t i = 0; i < work.names.len; i++)
-        work.name_lengths |= 1U << work.names.items[i].len % 32;
+        if (work.names.items[i].len > 0)
+            work.name_ends |= 1U << (span_end(value_span(&work.names.items[i]))[-1] & 31);
     uint32_t most_groups = 0;
     for (uint32_t i = 0; i < edit->pattern_count; i++) {
         most_groups = MAX(most_groups, regex_group_count(edit->patterns[i]));

@@ -6,7 +6,7 @@ return function(zone)
   return {
     AppLog = parse.log4j { pattern = "%d{ISO8601} %p %c: %m%n", zone = zone },
     SystemMetrics = parse.regex {
-      pattern = [[^(?<at>\S+ \S+) (?<metric>[\w.]+)=(?<value>\S+)\s*$]],
+      pattern = [[^\s*(?<at>\S+ \S+) (?<metric>[\w.]+)=(?<value>\S+)\s*$]],
       types = { at = "time", value = "float" },
       zone = zone,
     },

@@ -11,10 +11,20 @@ local files = HDFS_URL and sink.hdfs or sink.directory
 local ZONE = "UTC" -- of the times in the logs
 local HOUR_MS = 3600 * 1000
 
-local records = source.tail {
+-- In these types every record starts with a time, so any other line belongs to the record before it.
+local TIMED = { "logs/*/*/AppLog.log", "logs/*/*/SystemMetrics.log", "logs/*/*/Debug.log" }
+local TIME = [[\s*\d{4}-\d\d-\d\d[ T]\d\d:]]
+local timed = source.tail { name = "timed", paths = TIMED, multiline = { start = "^" .. TIME } }
+
+-- In other types, only what looks like a stack trace does.
+local others = source.tail {
+  name = "others",
   paths = "logs/*/*/*.log",
-  multiline = { continues = [[^(\s|Caused by: |[\w.$]+(Exception|Error)\b)]] },
+  exclude = TIMED,
+  multiline = { continues = "^(?!" .. TIME .. [[)(\s|Caused by: |[\w.$]+(Exception|Error)\b)]] },
 }
+
+local records = timed:merge(others)
   :pipe(function(e)
     e.cluster, e.host, e.type = e._file:match "([^/]+)/([^/]+)/([^/]+)%.log[^/]*$"
   end)

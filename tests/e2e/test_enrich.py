@@ -182,3 +182,10 @@ def test_a_regex_extracts_fields_from_the_events_that_match_and_leaves_the_rest(
     assert [(e.get("id"), e["message"], e.get("_error")) for e in events] == [
         ("7", "a id=7 id=8", None), (None, "other", None),
     ]
+
+
+def test_a_customer_is_found_by_any_spelling_of_an_ipv6_address(app):
+    app.write("c.conf", "shop: 2001:db8::1 ::ffff:10.0.0.1\n")
+    steps = ':pipe(enrich.customer { file = "c.conf", host_field = "_raw" })'
+    hosts = "2001:DB8:0::1\n2001:0db8:0:0:0:0:0:0001\n::ffff:a00:1\n2001:db8::1:0\n"
+    assert [e["customer"] for e in app.transform(steps, hosts)] == ["shop"] * 3 + ["UNKNOWN"]

@@ -29,6 +29,7 @@ LEAKS = {
         '{"password":"zq-first","password":"zq-last"}',
         r'{"body":"{\"password\":\"zq, \\\"zq\\\" zq\"}"}',
         '{"password":"zq"}',
+        '{"db.password":"zq1zq1","password ":"zq2zq2"}',
         'started with zq5zq5 {"password":"zq5zq5"}',
     ]),
     "unparsed": (JSON_BY_NAME.replace("} })", '}, unparsed = "pass" })'), [
@@ -41,7 +42,18 @@ LEAKS = {
         "Password: zq zq",
         "{'password': 'zq zq'} password = zq",
         "<password>zq zq</password>",
+        "password= zq",
+        "password : zq",
+        "java -Dpassword=zq1 --password=zq2",
+        '<password type="x">zq</password>',
+        "<password><![CDATA[zq<]zq]]></password>",
+        '{"password ":"zq", cut',
+        "{password=zq1 zq2, u=1} {u=1, password=zq3 zq4}",
     ]),
+    "a repeated column": (
+        ':pipe(parse.split { names = { "u", "password_3", "layout.card" } })' + BY_NAME,
+        ["ann,zq1zq1,zq2zq2"],
+    ),
     "columns": (
         ':pipe(parse.split { names = { "user", "password" }, rest = "message" })' + BY_NAME,
         ["ann,zq1zq1,tried zq1zq1 twice", "ann,zq,hello", 'ann,zq"zq,"zq""zq"'],

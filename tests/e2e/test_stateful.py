@@ -237,3 +237,48 @@ def test_a_containers_last_stack_trace_comes_out_after_the_timeout(app):
     app.start()
     app.wait_for_lines("out", 1)
     assert fields(app) == [{"message": "E one\n at x", "pod": "p", "stream": "stdout"}]
+
+
+def csv_rows(app, text, before="", multiline="nil"):
+    app.write("in.csv", text)
+    app.pipeline(f"""source.tail {{ paths = "in.csv", multiline = {multiline} }}{before}
+        :pipe(parse.csv {{ comment = "#" }}):to(sink.file {{ path = "out" }})""")
+    app.once()
+    return app.events("out")
+
+
+def test_csv_takes_no_row_for_a_short_header_that_a_filter_dropped(app):
+    rows = csv_rows(app, "a,b\nERR,2\nERR,3\n", ':pipe(transform.keep { pattern = "ERR" })')
+    assert ["_error" in row for row in rows] == [True, True]
+
+
+def test_csv_finds_a_header_that_multiline_joined_to_blank_lines_and_comments(app):
+    text = '\r\n\r\n\r\n# c\r\na,b\r\n# d\r\n1,"x\ny"\r\n'
+    rows = csv_rows(app, text, multiline=r"{ start = [[^\d+,]] }")
+    assert [(row["a"], row["b"]) for row in rows] == [("1", "x\ny")]
+
+
+def test_csv_flags_rows_that_multiline_joined_to_the_header(app):
+    glued, row = csv_rows(app, "id,b\nA1,2\n7,x\n", multiline=r"{ start = [[^\d+,]] }")
+    assert "joined these rows to the header" in glued["_error"] and "A1,2" in glued["message"]
+    assert (row["id"], row["b"]) == ("7", "x")
+
+
+def test_the_last_joined_container_event_has_its_file_and_its_sources_fields(app):
+    line = "2024-03-05T14:07:09Z stdout F %d\n"
+    app.write("pod.log", line % 1 + " " + line % 2)
+    app.pipeline("""source.tail { paths = "pod.log", fields = { node = "n1" } }
+        :pipe(parse.container { multiline = { start = "^[0-9]" } })
+        :pipe(function(e) e.pod = e._file:match "[^/]+$" end):to(sink.file { path = "out" })""")
+    app.once()
+    assert [(e["message"], e["pod"], e["node"]) for e in app.events("out")] == [
+        ("1", "pod.log", "n1"), ("2", "pod.log", "n1")]
+
+
+def test_a_short_window_closes_on_a_quiet_input_by_default(app):
+    app.write("in.log", "a\n")
+    app.pipeline("""source.tail { paths = "in.log" }
+        :pipe(transform.window { size = "1s", lateness = "0s" }):to(sink.file { path = "out" })""")
+    app.start()
+    app.wait_for_lines("out", 1)
+    assert app.events("out")[0]["count"] == 1

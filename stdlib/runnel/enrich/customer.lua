@@ -1,13 +1,29 @@
 ---Finds an event's customer from its host, by a file of lines such as "shop: web1 web2.example.net".
+local event = require "runnel.event"
 local metrics = require "runnel.metrics"
 local rules = require "runnel.enrich.rules"
 local step = require "runnel.step"
 
-local LONGEST_HOST = 255
+local LONGEST_HOST, MOST_SPELLINGS = 255, 10000
 local SPACE, DOT, NINE = (" .9"):byte(1, 3)
 local EXAMPLE = '"shop: web1 web2.example.net"'
 
 -- What runs for each event tests bytes before it tries a Lua pattern, which LuaJIT cannot compile.
+
+---Spells an IPv6 address with all eight groups and no leading zeros. Other text stays as it is.
+---@param host string  in lower case
+---@return string
+local function full_address(host)
+  local address = host:gsub(":(%d%d?%d?)%.(%d%d?%d?)%.(%d%d?%d?)%.(%d%d?%d?)$", function(a, b, c, d)
+    return (":%x:%x"):format(a * 256 + b, c * 256 + d)
+  end)
+  if address:find "[^%x:]" then
+    return host
+  end
+  local _, groups = address:gsub("%x+", "")
+  address = address:gsub("::", ":" .. ("0:"):rep(8 - groups), 1):match "^:?(.-):?$"
+  return (address:gsub("%f[%x]0+(%x)", "%1"))
+end
 
 ---@param host string
 ---@return string  in lower case, with no root dot and no spaces around it
@@ -15,7 +31,8 @@ local function normal(host)
   if host:byte() <= SPACE or host:byte(-1) <= SPACE then
     host = rules.trim(host)
   end
-  return (host:byte(-1) == DOT and host:sub(1, -2) or host):lower()
+  host = (host:byte(-1) == DOT and host:sub(1, -2) or host):lower()
+  return host:find(":", 1, true) and full_address(host) or host
 end
 
 ---@param host string
@@ -92,15 +109,32 @@ return step.declare {
     { name = "default", type = "string", default = "UNKNOWN", help = "the customer of a host that no rule names" },
   },
   build = function(options)
-    local host_field, field, default = options.host_field, options.field, options.default
+    local host_of, field, default = event.reader(options.host_field), options.field, options.default
     local customers = read_rules(options.file)
     local by_short = index_short_names(customers)
     local unmatched = metrics.counter { name = "customer_unmatched", label = "host" }
+
+    local spellings, count = {}, 0
+
+    ---Each spelling of an IPv6 address is worked out once, as that is slow.
+    ---@return string|false
+    local function by_address(host)
+      if spellings[host] == nil then
+        if count == MOST_SPELLINGS then
+          spellings, count = {}, 0
+        end
+        spellings[host], count = customers[normal(host)] or false, count + 1
+      end
+      return spellings[host]
+    end
 
     ---@return string|false|nil
     local function look_up(host)
       if type(host) ~= "string" or #host == 0 or #host > LONGEST_HOST then
         return false
+      end
+      if host:find(":", 1, true) then
+        return by_address(host)
       end
       host = normal(host)
       local by_label = by_short[first_label(host)]
@@ -108,7 +142,7 @@ return step.declare {
     end
 
     return function(e)
-      local host = e[host_field]
+      local host = host_of(e)
       local customer = customers[host] or look_up(host)
       if not customer then
         unmatched:inc(type(host) ~= "table" and host or nil)

@@ -79,10 +79,29 @@ end
 local ESCAPES = { ['"'] = '"', ["\\"] = "\\", t = "\t", n = "\n" }
 
 ---@param format string  as in the configuration, with or without the directive around it
+---@return string
+local function bare(format)
+  format = format:match '^%s*LogFormat%s+"(.*)"[^"]*$' or format:match '^%s*"(.*\\".*)"%s*$' or format
+  return (format:gsub("\\\r?\n", ""):gsub("\\(.)", ESCAPES):match "^%s*(.*)")
+end
+
+---Servers that are given the extended format write it both with and without the Host header.
+---@param format string
+---@return boolean
+local function is_extended(format)
+  local folded = format:gsub("%b{}", string.lower):gsub("%s+", " "):gsub(" $", "")
+  for _, extended in ipairs(NAMED.extended) do
+    if folded == extended:gsub("%b{}", string.lower) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param format string
 ---@return runnel.access.Format
 local function read_format(format)
-  format = format:match '^%s*LogFormat%s+"(.*)"[^"]*$' or format:match '^%s*"(.*\\".*)"%s*$' or format
-  format = format:gsub("\\\r?\n", ""):gsub("\\(.)", ESCAPES):match "^%s*(.*)"
+  format = bare(format)
   local items, at = {}, 1
   while at <= #format do
     local literal, after = format:match("^([^%%]+)()", at)
@@ -120,6 +139,9 @@ return step.declare {
     common.field,
   },
   build = function(options)
+    if options.format and is_extended(bare(options.format)) then
+      options.format = "extended"
+    end
     local format = options.format
     local named = not format and { COMBINED, COMMON } or NAMED[format:lower()]
     if not named and not format:find "%%[^%%]" then

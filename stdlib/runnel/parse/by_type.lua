@@ -1,5 +1,8 @@
 local common = require "runnel.parse.common"
+local event = require "runnel.event"
 local step = require "runnel.step"
+
+local SPACE = 32
 
 local function drop()
   return false
@@ -15,6 +18,26 @@ local function step_of(parser, where)
     error(('%s must be a step, a function, a list of those or "Drop", not "%s"'):format(where, tostring(parser)), 0)
   end
   return parser
+end
+
+---Makes the function that gives an event's type as `parsers` spells it.
+---@param field string
+---@param parsers table<string, any>
+---@return fun(e: runnel.Event): any
+local function type_reader(field, parsers)
+  local read, spellings = event.reader(field), {}
+  for name in pairs(parsers) do
+    local folded = name:lower()
+    spellings[folded] = spellings[folded] == nil and name -- false where only letter case tells two apart
+  end
+  return function(e)
+    local kind = read(e)
+    if parsers[kind] or type(kind) ~= "string" then
+      return kind
+    end
+    local padded = ((kind:byte(1) or SPACE) <= SPACE or kind:byte(-1) <= SPACE) and kind:find "%S"
+    return spellings[(padded and kind:match "^%s*(.*%S)" or kind):lower()] or kind
+  end
 end
 
 return step.declare {
@@ -52,6 +75,6 @@ return step.declare {
       optional = true,
       time = common.time_settings("parse.by_type", options, options.time_format),
     })
-    return step.choose(options.by, parsers, default)
+    return step.choose(type_reader(options.by, parsers), parsers, default)
   end,
 }

@@ -6,15 +6,37 @@ local step = require "runnel.step"
 
 ---The field that takes an input's header row to the primitive, which removes it again.
 local HEADER_FIELD = "parse.csv header"
-local MOST_CACHED, LONGEST_HEADER, LONGEST_BOM = 4096, 65536, 4
+local MOST_CACHED, LONGEST_HEADER = 4096, 65536
 ---In place of a header: only blank lines and comments have been read so far.
 local AWAITED = ""
 
+local GLUED = "parse.csv: multiline joined these rows to the header; make its rule match the start of every row"
+
+---The next row that is not blank or a comment, in text that `multiline` may have joined.
 ---@param text string
----@param comment string?
----@return boolean
-local function is_comment(text, comment)
-  return comment ~= nil and text:sub(1, #comment) == comment
+---@param at integer
+---@param options table
+---@return string? row
+---@return integer after
+local function next_row(text, at, options)
+  local comment, quote = options.comment, options.quote
+  while at <= #text do
+    local stop = text:find("\n", at, true) or #text + 1
+    local line = text:sub(at, stop - 1)
+    if line:find "%S" and not (comment and line:sub(1, #comment) == comment) then
+      local quoted = false
+      for i = at, #text do
+        local char = text:sub(i, i)
+        quoted = quoted ~= (char == quote)
+        if char == "\n" and not quoted then
+          return (text:sub(at, i - 1):gsub("\r$", "")), i + 1
+        end
+      end
+      return text:sub(at), #text + 1
+    end
+    at = stop + 1
+  end
+  return nil, at
 end
 
 ---Makes the step that drops header rows, and hands each other row its input's header.
@@ -22,7 +44,7 @@ end
 ---@return runnel.Step
 local function header_step(options)
   local headers = state.table { name = stateful.claim("parse.csv", options.name), max_keys = 100000 }
-  local cache, cached = {}, 0
+  local read, cache, cached = event.reader(options.field), {}, 0
 
   local function remember(stream, header)
     if cached == MOST_CACHED then
@@ -33,18 +55,22 @@ local function header_step(options)
   end
 
   local function take(_, e)
-    local text, stream = e[options.field], event.stream(e)
+    local text, stream = read(e), event.stream(e)
     if type(text) ~= "string" then
       return true
     end
-    local header = cache[stream] or headers:get(stream) or e._offset <= LONGEST_BOM and AWAITED
+    local header = cache[stream] or headers:get(stream) or event.is_first(e) and AWAITED
     if header == AWAITED and text:find "\r[^\r\n]" then
       e._error = "parse.csv: these rows end in a bare carriage return; save the file with LF or CRLF"
       return true
     elseif header == AWAITED then
-      local is_header = not is_comment(text, options.comment) and text:find "%S"
-      remember(stream, is_header and text:sub(1, LONGEST_HEADER + 1) or AWAITED)
-      return false
+      local row, after = next_row(text, 1, options)
+      remember(stream, row and row:sub(1, LONGEST_HEADER + 1) or AWAITED)
+      if not next_row(text, after, options) then
+        return false
+      end
+      e._error = GLUED
+      return true
     elseif header and not cache[stream] then
       remember(stream, header)
     end

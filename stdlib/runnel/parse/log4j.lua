@@ -85,7 +85,7 @@ end
 ---@param items table
 ---@return table attempt
 local function expression(items)
-  local parts, captures, last = { "^" }, {}, neighbour(items, #items + 1, -1)
+  local parts, captures, last = { "^[ \\t]{0,16}?" }, {}, neighbour(items, #items + 1, -1)
   for i, item in ipairs(items) do
     if item.shape == "mark" then
       parts[i + 1] = item.regex

@@ -1,18 +1,21 @@
 local step = require "runnel.step"
 
 ---Finds a value by the name written before it, so that text which no parser read is covered too.
----Every repeat is possessive, which keeps the search linear.
-local LABELLED = [=[(?x) (?<![\w-]) (?<!</) (?i:NAMES)
-  (?: (?: ["']\s*+ (?:=>|[:=]) \s*+ | [ \t]*+ (?:=>|[:=]) [ \t]*+ )
+---Every repeat is possessive or bounded, which keeps the search linear.
+local LABELLED = [==[(?x) (?<!\w-) (?<!\w(?<!-D)) (?<!</) (?i:NAMES)
+  (?: (?: [ \t]*+ ["']\s*+ (?:=>|[:=]) \s*+ | [ \t]*+ (?:=>|[:=]) [ \t]*+ )
       (?: "\K (?:[^"\\]++|\\.)*+ | '\K (?:[^'\\]++|\\.)*+ )                        # in quotes
-    | ["']\s*+ (?:=>|:) \s*+ \K (?: (?&nested) | [^\s,}\]]++ )                     # JSON
-    | (?: [ \t]++ =>? [ \t]*+ | =>? ) \K
+    | [ \t]*+ ["']\s*+ (?:=>|:) \s*+ \K (?: (?&nested) | [^\s,}\]]++ )             # JSON
+    | (?i)(?<=LISTED) = \K (?![{\[]) [^\r\n"\\=]{1,256}
+      (?= ,\ [\w.-]{1,64}+= | \} (?![^\s,"}\])]) )                                 # a Java map
+    | (?: [ \t]++ =>? [ \t]*+ | =>? (?: [ \t]++ (?![\w.-]{1,64}+=[^\s=]) )?+ ) \K
       (?&nested)?+ (?: [^\s&"\\]++ | \\[^"] | &(?![\w.%-]{1,64}+=) )*+             # logfmt, a URL
-    | :[ \t]*+ \K (?: [^\r\n"\\]++ | \\[^"] )++                                    # a header
-    | > \K [^<]++                                                                  # XML
+    | [ \t]*+ :[ \t]*+ \K (?: [^\r\n"\\]++ | \\[^"] )++                            # a header
+    | (?: \s++ [\w:.-]++ = (?: "[^"<]*+" | '[^'<]*+' ) ){0,8}+ >                   # XML
+      (?: \s*+ <!\[CDATA\[ \K (?: [^\]]++ | \](?!\]>) )*+ | \K [^<]++ )
   )
   (?(DEFINE) (?<nested> [{\[] (?: [^"{}\[\]]++ | "(?:[^"\\]++|\\.)*+"?+ | (?&nested) )*+ [}\]]?+ ))
-]=]
+]==]
 
 -- PCRE2 skips ahead to a single name with vector instructions, and to one of several far more slowly.
 local MOST_SOUGHT_SINGLY = 4
@@ -25,7 +28,8 @@ local REFUSAL = "transform.redact: the event did not parse, so a secret may have
 ---@return string[]
 local function names_of(fields)
   local names = {}
-  for _, field in ipairs(fields) do
+  for _, given in ipairs(fields) do
+    local field = given:match "^%s*(.-)%s*$"
     local last = field:match "[./]([^./]+)$"
     if field == "" then
       error("fields must not hold an empty name", 0)
@@ -84,9 +88,13 @@ return step.declare {
     end
     local unparsed = options.unparsed or #names > 0 and "refuse" or "pass"
     local is_unanchored = unanchored(patterns)
-    local labels = #quoted > MOST_SOUGHT_SINGLY and { table.concat(quoted, "|") } or quoted
+    local labels = #quoted > MOST_SOUGHT_SINGLY and { quoted } or {}
+    for i = 1, #labels == 0 and #quoted or 0 do
+      labels[i] = { quoted[i] }
+    end
     for _, label in ipairs(labels) do
-      patterns[#patterns + 1] = LABELLED:gsub("NAMES", { NAMES = label })
+      local listed = ("\\{%s|,\\ %s"):format(table.concat(label, "|\\{"), table.concat(label, "|,\\ "))
+      patterns[#patterns + 1] = LABELLED:gsub("%u+", { NAMES = table.concat(label, "|"), LISTED = listed })
     end
     return step.native("redact", {
       names = names,

@@ -13,6 +13,7 @@ local unwrap = require "runnel.parse.container.unwrap"
 ---What is held for one stream of one file.
 ---@class runnel.Strand
 ---@field fields table  for an event that is emitted with no line at hand
+---@field file string?
 ---@field quiet integer  ticks since its last line
 ---@field fragments runnel.Pile?
 ---@field lines runnel.Pile?
@@ -164,6 +165,7 @@ function Joiner:take(e, emit)
     end
     strand = { fields = event.copy(e) }
     strand.fields._raw = nil
+    strand.file = e._file
     strands:set(key, strand)
   end
   strand.quiet, strands.changed[key], self.ready_count = 0, true, 0
@@ -196,6 +198,7 @@ function Joiner:flush(key, emit, problem)
   self.ready_count = 0
   self:finish_lines(strand, problem or self.rule and self.rule.terminator and UNTERMINATED)
   self:cut_fragments(strand, problem or UNFINISHED)
+  strand.fields._file = strand.file
   self:emit_ready(strand, 1, emit)
   self.strands:set(key, nil)
 end

@@ -2,7 +2,7 @@
 local cjson = require "cjson"
 local time = require "runnel.time"
 
-local BRACE, NEWLINE, RETURN, FULL, PARTIAL = ("{\n\rFP"):byte(1, 5)
+local BRACE, NEWLINE, RETURN, FULL, PARTIAL, SPACE, TAB = ("{\n\rFP \t"):byte(1, 7)
 local OPENING, MIDDLE = '{"log":"', '\\n","stream":"%s","time":"'
 local MIDDLES = { [MIDDLE:format "stdout"] = "stdout", [MIDDLE:format "stderr"] = "stderr" }
 local MIDDLE_LENGTH = #MIDDLE:format "stdout"
@@ -57,6 +57,9 @@ end
 ---@return boolean? ends  false for a fragment that the next line of its stream goes on with
 return function(line)
   local text, stream, stamp, ends
+  if line:byte(1) == SPACE or line:byte(1) == TAB then
+    line = line:match "^[ \t]+(.*)"
+  end
   if line:byte(1) == BRACE then
     text, stream, stamp, ends = read_docker(line)
   else

@@ -37,6 +37,12 @@ struct sink_report courier_outbox(const struct courier *courier)
     return report;
 }
 
+bool courier_held_up(const struct courier *courier)
+{
+    struct sink_report outbox = courier_outbox(courier);
+    return courier->delivery.error != NULL || outbox.error[0] != 0 || outbox.awaits_commit;
+}
+
 static bool prepared_for_sink(const struct courier *courier, const struct parcel *parcel)
 {
     return parcel != NULL && parcel->prepared != NULL &&
@@ -265,9 +271,9 @@ void courier_make_room(struct courier *courier)
     HOLD(&courier->lock);
     while (channel->memory_bytes > courier->limits.memory_bytes) {
         const struct parcel *oldest = channel->memory.head->data;
-        bool behind = courier->delivery.error != NULL || courier_outbox(courier).error[0] != 0 ||
-                      channel->backlog.end.offset - channel->backlog.read.offset >
-                          courier->limits.memory_bytes;
+        bool behind =
+            courier_held_up(courier) || channel->backlog.end.offset - channel->backlog.read.offset >
+                                            courier->limits.memory_bytes;
         int64_t patience_ms = oldest->queued_ms + KEEPING_UP_MS;
         if (!behind && clock_steady_ms() < patience_ms) {
             cond_wait_until(&courier->changed, &courier->lock, patience_ms);

@@ -78,7 +78,7 @@ bool courier_try_cut(struct courier *courier)
     struct channel *channel = &courier->channel;
     int64_t now = clock_steady_ms();
     bool opening = courier->sink != NULL && !courier->opened && !courier->stopping;
-    bool catching_up = courier->delivery.error == NULL && courier_outbox(courier).error[0] == 0 &&
+    bool catching_up = !courier_held_up(courier) &&
                        (courier_can_deliver(courier) || (opening && channel_has_next(channel)));
     if (courier->stage != CUT_ASKED || now < courier->spilling.next_ms ||
         (catching_up && now < courier_cut_deadline(courier)) || !unmark(courier))

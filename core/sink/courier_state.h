@@ -53,6 +53,9 @@ static inline bool courier_exposed(const struct courier *courier)
 
 struct sink_report courier_outbox(const struct courier *courier);
 
+/* Whether waiting for the sink to take more would be in vain. */
+bool courier_held_up(const struct courier *courier);
+
 /* Whether the sink could be given a parcel now. */
 bool courier_can_deliver(const struct courier *courier);
 

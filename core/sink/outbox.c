@@ -208,6 +208,7 @@ static void report(struct sink *sink, struct sink_report *report)
     *report = (struct sink_report){ .waiting = state->unsettled + state->ledger.letters_added,
                                     .disk_bytes = state->row_bytes };
     report->sending = is_sending(state);
+    report->awaits_commit = is_full(state) && !report->sending;
     if (state->stuck_ms != 0) {
         report->failing_ms = state->hopeful > 0 ? 0 : clock_steady_ms() - state->stuck_ms;
         g_strlcpy(report->error, state->problem, sizeof report->error);

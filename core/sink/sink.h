@@ -57,6 +57,7 @@ struct sink_report {
     uint64_t waiting;
     uint64_t disk_bytes; /* what those take, towards the channel's limit */
     bool sending;        /* it has work that needs no further event or cut to go on */
+    bool awaits_commit;  /* it takes no more events until the next checkpoint */
     int64_t failing_ms;
     char error[512]; /* the present trouble, or empty */
 };

@@ -22,6 +22,7 @@ SURROUNDINGS = (
 )
 RULE_FILES = {
     "intake.token": "secret\n",
+    "search-ca.pem": "-----BEGIN CERTIFICATE-----\n",
     "customers.conf": "shop: web1\n",
     "regions.csv": "range,region\n10.0.0.0/8,office\n",
 }

@@ -206,7 +206,7 @@ function net.resolve(options)
   if type(options.url) == "string" then
     options.url = net.url(options.url, auth)
   elseif options.url then
-    for i, url in ipairs(options.url) do
+    for i, url in ipairs(options.url --[[@as table]]) do
       options.url[i] = net.url(net.reveal(url, "url") --[[@as string]], auth)
     end
   end

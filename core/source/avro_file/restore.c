@@ -94,25 +94,6 @@ static void take_flume_time(struct event *event)
         set_time(event, &time, NS_PER_MS);
 }
 
-static void take_text(struct event *event, struct arena *arena, const struct restoring *restoring)
-{
-    struct value text;
-    if (!(event->flags & EVENT_NO_TEXT))
-        return;
-    bool message_is_text = event->error != NULL || restoring->reparse;
-    if (take_string(event, arena, &restoring->raw, &text) ||
-        take_string(event, arena, NAME("_raw"), &text) ||
-        (message_is_text && take_string(event, arena, NAME("message"), &text))) {
-        set_text(event, &text);
-        return;
-    }
-    /* It may be the whole text or what a parser left of it, so it serves as both. */
-    const struct value *message = event_get(event, NAME("message"));
-    if (message != NULL && message->kind == VALUE_STRING)
-        set_text(event, message);
-    event->flags |= EVENT_CONSUMED;
-}
-
 static bool is_kept(const struct restoring *restoring, const struct name *name)
 {
     for (uint32_t i = 0; i < restoring->keep.len; i++)
@@ -121,12 +102,48 @@ static bool is_kept(const struct restoring *restoring, const struct name *name)
     return false;
 }
 
+/* Whether each field but `message` is one that the source gives or that the user vouches for. */
+static bool is_unparsed(const struct event *event, const struct origin *origin,
+                        const struct restoring *restoring)
+{
+    for (uint32_t i = 0; i < event->count; i++) {
+        const struct name *name = &event->fields[i].name;
+        if (!span_equal(name_span(name), SPAN("message")) && !is_kept(restoring, name) &&
+            value_get(&origin->fields, name->text) == NULL)
+            return false;
+    }
+    return true;
+}
+
+static void take_text(struct event *event, struct batch *batch, const struct restoring *restoring)
+{
+    struct arena *arena = &batch->arena;
+    struct value text;
+    if (!(event->flags & EVENT_NO_TEXT))
+        return;
+    bool message_is_text = event->error != NULL ||
+                           (restoring->reparse && is_unparsed(event, &batch->origin, restoring));
+    if (take_string(event, arena, &restoring->raw, &text) ||
+        take_string(event, arena, NAME("_raw"), &text) ||
+        (message_is_text && take_string(event, arena, NAME("message"), &text))) {
+        set_text(event, &text);
+        return;
+    }
+    /* It may be the whole text or what a parser left of it, so it serves as both, but is not
+     * parsed again. */
+    const struct value *message = event_get(event, NAME("message"));
+    if (!restoring->reparse && message != NULL && message->kind == VALUE_STRING)
+        set_text(event, message);
+    event->flags |= EVENT_CONSUMED;
+}
+
 static void forget_parsing(struct event *event, const struct restoring *restoring)
 {
     if (event->flags & EVENT_NO_TEXT) {
         event->flags |= EVENT_REFUSED;
         event->error = "the archived record has no text to parse again; an archive keeps it with "
-                       "format.avro { raw = \"original\" }";
+                       "format.avro { raw = \"original\" }. If its message is the whole text, name "
+                       "its other fields in keep";
         return;
     }
     uint32_t kept = 0;
@@ -154,7 +171,7 @@ void restore_event(const struct restoring *restoring, struct decoder *decoder, s
         take_flume_time(event);
     if (event->error == NULL && take_string(event, arena, NAME("_error"), &error))
         event->error = arena_text(arena, value_span(&error));
-    take_text(event, arena, restoring);
+    take_text(event, batch, restoring);
     if (restoring->reparse)
         forget_parsing(event, restoring);
 

@@ -361,6 +361,8 @@ static void end_transfer(struct http_client *client, struct transfer *transfer, 
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &reply.status);
     curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &reply.location);
     curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &wait_s);
+    struct curl_header *etag;
+    reply.has_etag = curl_easy_header(easy, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK;
     reply.retry_after_ms = CLAMP(wait_s, 0, LONGEST_RETRY_AFTER_S) * 1000;
     /* A refusal stands even if the server hung up after it; a success must be whole. */
     if (result != CURLE_OK && reply.status < 400) {

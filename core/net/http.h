@@ -20,6 +20,7 @@ struct http_reply {
     const char *problem;  /* for a status of 0: why. Never holds a secret */
     struct span body;     /* padded */
     const char *location; /* as an absolute URL; or NULL */
+    bool has_etag;
     int64_t retry_after_ms;
 };
 

@@ -17,6 +17,7 @@ struct upload {
     /* The uploader's own: */
     struct uploader *uploader;
     bool failed;
+    bool moving;      /* its next try is under the base that the sink has now */
     int64_t sweep_ms; /* when to sweep, once it is published; 0 before */
 };
 
@@ -33,6 +34,9 @@ struct destination_ops {
     /* Optional. The same for a file with doubtful names, a while after it was published: deletes
      * them, and clears `doubtful`. */
     void (*sweep)(struct upload *upload);
+    /* Optional. Tries to delete the hidden copies of a file that is leaving its base, and then
+     * calls upload_move. */
+    void (*vacate)(struct upload *upload);
     /* Abandons the tries under way. */
     void (*free)(struct destination *destination);
     size_t longest_path;
@@ -44,6 +48,9 @@ void upload_published(struct upload *upload);
 /* Takes `error`. The file will be tried again. `bad_folder` says that the server will not have
  * files there, so that it may move to the path that the sink has now. */
 void upload_failed(struct upload *upload, char *error, bool bad_folder);
+
+/* Goes on with the try under the base that the sink has now. */
+void upload_move(struct upload *upload);
 
 /* Commits the file's row. If it cannot, the try has failed. */
 bool upload_save(struct upload *upload);

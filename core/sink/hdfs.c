@@ -2,12 +2,14 @@
  *
  *   waiting:   make the folder, delete the last hidden copy, commit a new hidden name, write it,
  *              check its length, commit "uploaded"
- *   uploaded:  rename it
+ *   uploaded:  rename it; if that is refused, commit "unrenamed"
+ *   unrenamed: commit "uploaded" and rename it, or start again if it is gone
  *   done:      a while later, delete the hidden names whose writes were never seen
  *
  * Each try has a hidden name of its own, so it meets no lease, and a write that was given up and
  * still goes on cannot touch the copy that was checked. But a busy DataNode may start such a write
  * after its name has been deleted, and even after a later try has been published. */
+#include "base/log.h"
 #include "event/options.h"
 #include "net/webhdfs.h"
 #include "sink/destination.h"
@@ -99,6 +101,12 @@ static bool is_whole(const struct upload *upload, const struct webhdfs_reply *re
     return (uint64_t)option_integer(status, "length") == upload->bytes;
 }
 
+static bool reach(struct upload *upload, enum sealed_stage stage)
+{
+    upload->file.stage = stage;
+    return upload_save(upload);
+}
+
 static void on_spare_deleted(void *upload, const struct webhdfs_reply *reply)
 {
     if (succeeded(upload, reply))
@@ -111,7 +119,7 @@ static void on_final_seen(void *context, const struct webhdfs_reply *reply)
     struct upload *upload = context;
     if (webhdfs_not_found(reply))
         give_up(upload, "the server refused to rename a file there", false);
-    else if (succeeded(upload, reply))
+    else if (succeeded(upload, reply) && reach(upload, SEALED_UPLOADED))
         delete_hidden(upload, upload->file.attempt, on_spare_deleted);
 }
 
@@ -120,8 +128,11 @@ static void on_final_seen(void *context, const struct webhdfs_reply *reply)
 static void on_renamed(void *context, const struct webhdfs_reply *reply)
 {
     struct upload *upload = context;
-    if (webhdfs_not_found(reply) || strcmp(reply->exception, "FileAlreadyExistsException") == 0 ||
-        (reply->json != NULL && !option_integer(reply->json, "boolean")))
+    bool said_false = reply->json != NULL && !option_integer(reply->json, "boolean");
+    if ((said_false || reply->exception[0] != '\0') && !reach(upload, SEALED_UNRENAMED))
+        return;
+    if (said_false || webhdfs_not_found(reply) ||
+        strcmp(reply->exception, "FileAlreadyExistsException") == 0)
         ask(upload, "GET", "GETFILESTATUS", final_path(&upload->file), NULL, on_final_seen);
     else if (succeeded(upload, reply))
         upload_published(upload);
@@ -130,10 +141,9 @@ static void on_renamed(void *context, const struct webhdfs_reply *reply)
 static void rename_hidden(struct upload *upload)
 {
     struct sealed *file = &upload->file;
-    file->stage = SEALED_UPLOADED;
     g_free(file->servers);
     file->servers = g_strjoinv("\n", (char **)webhdfs_urls(hdfs_of(upload)->web));
-    if (!upload_save(upload))
+    if (!reach(upload, SEALED_UPLOADED))
         return;
     g_autofree char *path = final_path(file), *escaped = g_uri_escape_string(path, "/", false);
     g_autofree char *parameters = g_strconcat("renameoptions=NONE&destination=", escaped, NULL);
@@ -209,26 +219,26 @@ static bool is_same_cluster(const struct upload *upload)
     return false;
 }
 
-/* A hidden copy that is gone has been renamed, even if a consumer has moved the file since. */
+/* If the last rename had no answer, a hidden copy that is gone has been renamed, even if a consumer
+ * has moved the file since. */
 static void on_resumed(void *context, const struct webhdfs_reply *reply)
 {
     struct upload *upload = context;
-    if (webhdfs_not_found(reply) && is_same_cluster(upload)) {
+    if (webhdfs_not_found(reply) && upload->file.stage == SEALED_UPLOADED &&
+        is_same_cluster(upload)) {
         upload_published(upload);
     } else if (!webhdfs_not_found(reply) && !succeeded(upload, reply)) {
         return;
     } else if (is_whole(upload, reply)) {
         rename_hidden(upload);
-    } else {
-        upload->file.stage = SEALED_WAITING;
-        if (upload_save(upload))
-            make_folder(upload);
+    } else if (reach(upload, SEALED_WAITING)) {
+        make_folder(upload);
     }
 }
 
 static void start(struct upload *upload)
 {
-    if (upload->file.stage == SEALED_UPLOADED)
+    if (upload->file.stage != SEALED_WAITING)
         look_at_hidden(upload, on_resumed);
     else
         make_folder(upload);
@@ -249,12 +259,38 @@ static void on_swept(void *context, const struct webhdfs_reply *reply)
     upload_published(upload);
 }
 
-static void sweep(struct upload *upload)
+static void delete_doubtful(struct upload *upload, step *next)
 {
     struct sealed *file = &upload->file;
     if (file->attempt - file->doubtful > MOST_SWEPT)
         file->doubtful = file->attempt - MOST_SWEPT;
-    delete_hidden(upload, file->doubtful, on_swept);
+    delete_hidden(upload, file->doubtful, next);
+}
+
+static void sweep(struct upload *upload)
+{
+    delete_doubtful(upload, on_swept);
+}
+
+static void on_vacated(void *context, const struct webhdfs_reply *reply)
+{
+    struct upload *upload = context;
+    struct sealed *file = &upload->file;
+    if (reply->error != NULL) {
+        log_warning("hidden copies may remain as %s%s.%s.*.tmp, and can be deleted: %s", file->base,
+                    file->partition, file->name, reply->error);
+    } else if (++file->doubtful <= file->attempt) {
+        delete_doubtful(upload, on_vacated);
+        return;
+    }
+    upload_move(upload);
+}
+
+static void vacate(struct upload *upload)
+{
+    if (upload->file.doubtful == 0)
+        upload->file.doubtful = upload->file.attempt;
+    delete_doubtful(upload, on_vacated);
 }
 
 static struct destination *create(const struct value *options, char **error)
@@ -288,6 +324,8 @@ static void release(struct destination *destination)
 
 struct sink *hdfs_sink_new(const struct value *options, char **error)
 {
-    static const struct destination_ops ops = { create, start, sweep, release, LONGEST_PATH };
+    static const struct destination_ops ops = {
+        create, start, sweep, vacate, release, LONGEST_PATH
+    };
     return remote_sink_new(&ops, options, error);
 }

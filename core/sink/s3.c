@@ -28,7 +28,7 @@ static void on_reply(void *context, const struct http_reply *reply)
     g_autofree char *code = element(reply->body, "<Code>");
     g_autofree char *message = element(reply->body, "<Message>");
     /* The name is this agent's alone, so an object that has it is an earlier copy of this one. */
-    if ((reply->status == 200 && reply->body.len == 0) ||
+    if ((reply->status == 200 && reply->body.len == 0 && reply->has_etag) ||
         (reply->status == 412 && g_strcmp0(code, "PreconditionFailed") == 0)) {
         upload_published(upload);
         return;
@@ -85,6 +85,6 @@ static void release(struct destination *destination)
 
 struct sink *s3_sink_new(const struct value *options, char **error)
 {
-    static const struct destination_ops ops = { create, start, NULL, release, LONGEST_KEY };
+    static const struct destination_ops ops = { create, start, NULL, NULL, release, LONGEST_KEY };
     return remote_sink_new(&ops, options, error);
 }

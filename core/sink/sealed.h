@@ -9,8 +9,9 @@
 /* These numbers are stored on disk. */
 enum sealed_stage {
     SEALED_WAITING = 0,
-    SEALED_UPLOADED = 1, /* a whole copy stood under the hidden name of its last attempt */
-    SEALED_DONE = 2,     /* it is published, and only the cleaning up remains */
+    SEALED_UPLOADED = 1,  /* its last hidden copy was whole, and may have been renamed */
+    SEALED_DONE = 2,      /* it is published, and only the cleaning up remains */
+    SEALED_UNRENAMED = 3, /* that copy was whole, and the server refused to rename it */
 };
 
 struct sealed {

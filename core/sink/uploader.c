@@ -90,18 +90,28 @@ void upload_failed(struct upload *upload, char *error, bool bad_folder)
 {
     struct uploader *uploader = upload->uploader;
     struct sealed *file = &upload->file;
-    if (bad_folder && file->stage == SEALED_WAITING && strcmp(file->base, uploader->base) != 0) {
-        log_info("%s: %s is refused under \"%s\", and goes under \"%s\" instead", uploader->place,
-                 file->name, file->base, uploader->base);
-        g_free(file->base);
-        file->base = g_strdup(uploader->base);
-    }
+    upload->moving |=
+        bad_folder && file->stage == SEALED_WAITING && strcmp(file->base, uploader->base) != 0;
     HOLD(&uploader->lock);
     deactivate(upload, false);
     upload->failed = true;
     g_queue_push_tail(&uploader->failed, upload);
     retry_fail(&uploader->retry, uploader->place, error);
     uploader->failed_ms = clock_steady_ms();
+}
+
+void upload_move(struct upload *upload)
+{
+    struct uploader *uploader = upload->uploader;
+    struct sealed *file = &upload->file;
+    log_info("%s: %s is refused under \"%s\", and goes under \"%s\" instead", uploader->place,
+             file->name, file->base, uploader->base);
+    g_free(file->base);
+    file->base = g_strdup(uploader->base);
+    file->doubtful = 0;
+    upload->moving = false;
+    if (upload_save(upload))
+        uploader->ops->start(upload);
 }
 
 /* The row outlives the file, so that no file is ever left that nothing knows of. */
@@ -162,7 +172,12 @@ static void start(struct upload *upload)
         uploader->bytes += facts.size - upload->bytes; /* Sorting changes the size. */
         upload->bytes = facts.size;
         pthread_mutex_unlock(&uploader->lock);
-        uploader->ops->start(upload);
+        if (!upload->moving)
+            uploader->ops->start(upload);
+        else if (upload->file.attempt > 0 && uploader->ops->vacate != NULL)
+            uploader->ops->vacate(upload);
+        else
+            upload_move(upload);
     } else if (store_restored(uploader->setting.store)) {
         discard(upload, false); /* The row is older than the upload. */
     } else {

@@ -136,7 +136,7 @@ class Call(http.server.BaseHTTPRequestHandler):
         status, headers, body = answer
         body = body.encode() if isinstance(body, str) else body
         self.send_response(status)
-        for name in ("Location", "WWW-Authenticate"):
+        for name in ("Location", "WWW-Authenticate", "ETag"):
             if name in headers:
                 self.send_header(name, headers[name])
         self.send_header("Content-Length", str(len(body)))

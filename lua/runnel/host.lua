@@ -1,3 +1,5 @@
+require "runnel.iteration"
+
 ---What the C core hands to each Lua state.
 ---@class runnel.Host
 ---@field headers string  the text of the C headers that hold FFI declarations

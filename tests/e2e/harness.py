@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -78,6 +79,8 @@ class App:
         result.stdout, result.stderr = (
             text.decode(errors="replace") for text in (result.stdout, result.stderr)
         )
+        # A sanitizer exits with 1, which a test may expect for another reason.
+        assert not re.search("Sanitizer|runtime error: ", result.stderr), result.stderr
         assert status in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
         return result
 

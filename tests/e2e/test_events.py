@@ -118,6 +118,15 @@ def test_names_that_compiled_code_makes_are_the_ones_that_parsers_make(app):
     assert [e.get("found") for e in events] == list(range(20000))
 
 
+def test_compiled_loops_over_nested_tables_skip_nothing(app):
+    events = app.transform(""":pipe(function(e)
+      local chain = { last = true }
+      for _ = 1, 100 do chain = { t = chain } end
+      e.t = chain
+    end)""", "x\n" * 300)
+    assert sum('{"t": ' * 100 + '{"last": true}' in json.dumps(e) for e in events) == 300
+
+
 def test_ordinary_variables_see_events_in_order_across_batches(app):
     app.write("in.log", "".join(f"{n} {'x' * 100}\n" for n in range(1, 50001)))
     app.pipeline("""local n = 0

@@ -15,6 +15,9 @@ enum {
     LONGEST_RETRY_AFTER_S = 300,
     SHOWN_BYTES = 300,
     SPARE_TRANSFERS = 16,
+    /* Shorter parts of a URL would blank out ordinary words and numbers. */
+    SHORTEST_URL_SECRET = 4,
+    SHORTEST_SECRET_SEGMENT = 8,
 };
 
 struct http_client {
@@ -53,6 +56,39 @@ static void note_secret(struct http_client *client, const char *secret)
 {
     if (secret != NULL && *secret != '\0')
         g_ptr_array_add(client->secrets, g_strdup(secret));
+}
+
+static void note_url_part(struct http_client *client, const char *part, size_t shortest)
+{
+    if (strlen(part) < shortest)
+        return;
+    g_autofree char *decoded = g_uri_unescape_string(part, NULL);
+    note_secret(client, part);
+    note_secret(client, decoded);
+}
+
+/* A server may repeat any part of what follows the host. */
+static void note_url(struct http_client *client, const char *url)
+{
+    const char *host = strchr(url, '/') + 2, *rest = host + strcspn(host, "/?");
+    g_autofree char *path = g_strndup(rest, strcspn(rest, "?"));
+    const char *query = rest + strlen(path) + (strchr(rest, '?') != NULL);
+    note_url_part(client, path, SHORTEST_URL_SECRET);
+    note_url_part(client, query, SHORTEST_URL_SECRET);
+    g_auto(GStrv) segments = g_strsplit(path, "/", 0);
+    for (char **segment = segments; *segment != NULL; segment++)
+        note_url_part(client, *segment, SHORTEST_SECRET_SEGMENT);
+    g_auto(GStrv) pairs = g_strsplit(query, "&", 0);
+    for (char **pair = pairs; *pair != NULL; pair++) {
+        const char *equals = strchr(*pair, '=');
+        note_url_part(client, equals != NULL ? equals + 1 : *pair, SHORTEST_URL_SECRET);
+    }
+}
+
+/* Blanking a secret that lies within another would leave the rest of that one showing. */
+static int longest_first(const void *a, const void *b)
+{
+    return (int)strlen(*(char *const *)b) - (int)strlen(*(char *const *)a);
 }
 
 static bool read_credentials(struct http_client *client, char **error)
@@ -103,8 +139,13 @@ struct http_client *http_client_new(const struct value *options, char **error)
     client->options = value_copy(&client->arena, options);
     client->headers = g_ptr_array_new_with_free_func(g_free);
     client->secrets = g_ptr_array_new_with_free_func(g_free);
-    if (read_credentials(client, error) && read_headers(client, error))
+    struct value urls = option_list(options, "url");
+    for (uint32_t i = 0; i < urls.len; i++)
+        note_url(client, urls.items[i].text);
+    if (read_credentials(client, error) && read_headers(client, error)) {
+        g_ptr_array_sort(client->secrets, longest_first);
         return client;
+    }
     http_client_free(client);
     return NULL;
 }

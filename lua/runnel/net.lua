@@ -197,6 +197,21 @@ local function resolve_tls(tls)
   end
 end
 
+---One login serves the whole list, so it must not come from only some of the URLs.
+---@param urls table
+---@param auth table
+local function resolve_urls(urls, auth)
+  local logins = 0
+  for i, given in ipairs(urls) do
+    local url = net.reveal(given, "url") --[[@as string]]
+    urls[i] = net.url(url, auth)
+    logins = logins + (urls[i] == url and 0 or 1)
+  end
+  if logins > 0 and logins < #urls then
+    error("only some URLs in url hold a user and password, but all would be sent them; move them to auth", 0)
+  end
+end
+
 ---Puts the text of secrets and PEM files in place, and checks `url`, which is one URL or a list.
 ---@param options table
 ---@return table options
@@ -206,9 +221,7 @@ function net.resolve(options)
   if type(options.url) == "string" then
     options.url = net.url(options.url, auth)
   elseif options.url then
-    for i, url in ipairs(options.url --[[@as table]]) do
-      options.url[i] = net.url(net.reveal(url, "url") --[[@as string]], auth)
-    end
+    resolve_urls(options.url --[[@as table]], auth)
   end
   check_auth(auth)
   if auth.aws then

@@ -79,10 +79,44 @@ static void keep_letters_with_sink(struct trip *trip)
     trip->walk.letters = relettering.letters;
 }
 
+static bool has_lineage(GArray *arrivals, uint64_t lineage)
+{
+    for (guint i = 0; i < arrivals->len; i++) {
+        const struct batch *batch = g_array_index(arrivals, struct arrival, i).batch;
+        for (uint32_t j = 0; j < batch->count; j++)
+            if (batch->events[j].lineage == lineage)
+                return true;
+    }
+    return false;
+}
+
+/* What the steps make beside a letter's own event was delivered the first time. If they now drop
+ * that event, the others may stand in for it, and so go on. */
+static void filter_siblings(struct walk *walk, uint64_t lineage)
+{
+    if (walk->letters.letters_added == 0 && !has_lineage(walk->arrivals, lineage))
+        return;
+    for (guint i = walk->arrivals->len; i-- > 0;) {
+        struct arrival *arrival = &g_array_index(walk->arrivals, struct arrival, i);
+        AUTO_BATCH *all = arrival->batch;
+        arrival->batch = batch_child(all);
+        for (uint32_t j = 0; j < all->count; j++)
+            if (all->events[j].lineage == lineage)
+                batch_add_shared(arrival->batch, &all->events[j]);
+        walk->counts.of[COUNT_FILTERED] += all->count - arrival->batch->count;
+        if (arrival->batch->count == 0) {
+            batch_unref(arrival->batch);
+            g_array_remove_index(walk->arrivals, i);
+        }
+    }
+}
+
 static void settle(struct trip *trip, size_t input_bytes)
 {
     struct engine *engine = trip->engine;
     struct walk *walk = &trip->walk;
+    if (walk->toward != NULL)
+        filter_siblings(walk, trip->input.batch->events->lineage);
     g_autoptr(GArray) arrivals = walk->arrivals;
     g_autofree struct parcel **parcels = wrap_parcels(arrivals);
     if (walk->toward != NULL)

@@ -250,6 +250,7 @@ bool call_emit(struct call *call)
 
     uint64_t step = hash_pair(script->before.lineage, hash_bytes(span_of(script->node->place)));
     struct emitted emitted = { .event = script->draft };
+    emitted.event.flags &= (uint16_t)~EVENT_AS_READ;
     emitted.event.lineage = hash_pair(step, script->emitted->len - script->emitted_before);
     g_array_append_val(script->emitted, emitted);
     return true;

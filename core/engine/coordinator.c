@@ -17,6 +17,8 @@ enum {
     /* At a stop: for lanes whose input can be read again. */
     LANES_END_MS = 400,
     SEND_AFTER_SIGNAL_MS = 1300,
+    /* The time between the two is for replies, since a request that gets none is repeated. */
+    REQUEST_AFTER_SIGNAL_MS = 500,
     FINISH_MS = 60000,
 };
 
@@ -177,18 +179,36 @@ static bool any_sending(struct engine *engine)
     return false;
 }
 
+static bool any_unsaved(const struct engine *engine)
+{
+    for (guint i = 0; i < engine->outlets->len; i++)
+        if (courier_report(((struct outlet *)engine->outlets->pdata[i])->courier).unsaved)
+            return true;
+    return false;
+}
+
+static void wind_down_sinks(const struct engine *engine)
+{
+    for (guint i = 0; i < engine->outlets->len; i++)
+        courier_wind_down(((struct outlet *)engine->outlets->pdata[i])->courier);
+}
+
 /* The last cut may have given the sinks files to send. At the end of the input they get as long as
  * they need; after a signal, a moment. */
 static bool let_sinks_send(struct engine *engine)
 {
-    if (!any_sending(engine) || (engine->abandoned && !engine->signalled))
+    if ((!any_sending(engine) && !any_unsaved(engine)) || (engine->abandoned && !engine->signalled))
         return true;
     int64_t deadline = INT64_MAX;
     while (any_sending(engine) && clock_steady_ms() < deadline) {
         if (engine->signalled)
             deadline = MIN(deadline, engine->signalled_ms + SEND_AFTER_SIGNAL_MS);
+        if (engine->signalled &&
+            clock_steady_ms() >= engine->signalled_ms + REQUEST_AFTER_SIGNAL_MS)
+            wind_down_sinks(engine);
         g_usleep((gulong)POLL_MS * 1000);
     }
+    wind_down_sinks(engine);
     return finish_sinks(engine);
 }
 

@@ -321,6 +321,13 @@ bool courier_is_full(struct courier *courier)
     return has_sink(courier) && !courier->limits.drop_when_full && at_disk_limit(courier);
 }
 
+void courier_wind_down(struct courier *courier)
+{
+    HOLD(&courier->lock);
+    if (courier->opened && courier->sink->ops->wind_down != NULL)
+        courier->sink->ops->wind_down(courier->sink);
+}
+
 uint64_t courier_stored_waiting(struct store *store, uint64_t owner, struct outcomes *outcomes)
 {
     uint64_t waiting = channel_stored_waiting(store, owner, outcomes);
@@ -345,6 +352,7 @@ struct courier_report courier_report(struct courier *courier)
     report.settled =
         courier->recovered && (!report.has_sink || (report.waiting == 0 && !outbox.sending));
     report.sending = outbox.sending;
+    report.unsaved = outbox.unsaved;
     /* The sink takes events a moment before they are counted. */
     outbox.waiting = MIN(outbox.waiting, report.outcomes.delivered);
     report.outcomes.delivered -= outbox.waiting;

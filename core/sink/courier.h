@@ -40,13 +40,16 @@ void courier_committed(struct courier *courier);
  * cut is not committed yet, so that another checkpoint is needed. */
 bool courier_wait_finished(struct courier *courier, int64_t deadline_ms);
 
+/* Asks the sink to start no more requests, for good. */
+void courier_wind_down(struct courier *courier);
+
 struct courier_report {
     struct outcomes outcomes;
     uint64_t waiting, memory_bytes, disk_bytes;
     bool has_sink;
     bool unpublished;
-    bool sending; /* see struct sink_report */
-    bool settled; /* recovery is done, and the sink has taken everything */
+    bool sending, unsaved; /* see struct sink_report */
+    bool settled;          /* recovery is done, and the sink has taken everything */
     int64_t failing_ms;
     char error[512]; /* the present trouble, or empty */
 };

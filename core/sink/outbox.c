@@ -37,6 +37,7 @@ static void entry_unref(struct prepared *prepared)
     g_free(entry->load.preamble_of);
     batch_unref(entry->load.batch);
     g_free(entry->states);
+    g_free(entry->strikes);
     g_free(entry);
 }
 
@@ -54,8 +55,7 @@ static struct prepared *prepare(struct sink *sink, const struct batch *batch)
     return &load->base;
 }
 
-/* Takes a reference. */
-static void enqueue(struct outbox_state *state, struct entry *entry)
+static void account_for(struct outbox_state *state, struct entry *entry)
 {
     entry->unsent = entry->unsettled = entry->load.records.count;
     entry->states = g_new0(uint8_t, entry->unsent);
@@ -63,6 +63,12 @@ static void enqueue(struct outbox_state *state, struct entry *entry)
     entry->queued_ms = clock_steady_ms();
     state->bytes += entry->bytes;
     state->unsettled += entry->unsettled;
+}
+
+/* Takes a reference. */
+static void enqueue(struct outbox_state *state, struct entry *entry)
+{
+    account_for(state, entry);
     g_queue_push_tail(&state->entries, entry);
 }
 
@@ -129,7 +135,7 @@ static bool deliver(struct sink *sink, struct delivery *delivery, G_GNUC_UNUSED 
     return true;
 }
 
-static void save_entry(struct outbox_state *state, struct entry *entry, struct ledger *ledger)
+static void pack_unsettled(const struct entry *entry, struct buffer *out)
 {
     const struct load *load = &entry->load;
     g_autofree struct event *events = g_new(struct event, entry->unsettled);
@@ -137,18 +143,62 @@ static void save_entry(struct outbox_state *state, struct entry *entry, struct l
     for (uint32_t i = 0; i < load->records.count; i++)
         if (entry->states[i] != RECORD_SETTLED)
             events[count++] = load->batch->events[load->records.order[i]];
+    pack_events(out, &load->batch->origin, events, count);
+}
+
+/* Returns the entry that takes its place, which shares no memory with its batch. */
+static struct entry *shrink_entry(struct outbox *outbox, struct entry *old)
+{
+    AUTO_BUFFER packed = { 0 };
+    pack_unsettled(old, &packed);
+    AUTO_BATCH *batch = unpack_batch(buffer_span(&packed));
+    if (batch == NULL)
+        return old;
+    struct entry *entry = (struct entry *)prepare(&outbox->sink, batch);
+    if (entry->load.records.count != old->unsettled) {
+        entry_unref(&entry->load.base);
+        return old;
+    }
+    entry->strikes = g_new(uint8_t, old->unsettled);
+    for (uint32_t from = 0, to = 0; from < old->load.records.count; from++)
+        if (old->states[from] != RECORD_SETTLED)
+            entry->strikes[to++] = old->strikes[from];
+    entry->row = old->row;
+    entry->row_events = old->row_events;
+    entry->row_bytes = old->row_bytes;
+    outbox->state->bytes -= old->bytes;
+    outbox->state->unsettled -= old->unsettled;
+    account_for(outbox->state, entry);
+    entry_unref(&old->load.base);
+    return entry;
+}
+
+void outbox_shrink(struct outbox *outbox)
+{
+    for (GList *link = outbox->state->entries.head; link != NULL; link = link->next) {
+        struct entry *entry = link->data;
+        if (entry->strikes != NULL && entry->unsettled > 0 && entry->unsent == entry->unsettled &&
+            entry->unsettled <= entry->load.records.count / 2)
+            link->data = shrink_entry(outbox, entry);
+    }
+}
+
+static void save_entry(struct outbox_state *state, struct entry *entry, struct ledger *ledger)
+{
     AUTO_BUFFER key = { 0 };
     AUTO_BUFFER row = { 0 };
-    pack_number(&row, count);
-    pack_events(&row, &load->batch->origin, events, count);
+    pack_number(&row, entry->unsettled);
+    pack_unsettled(entry, &row);
     ledger_put(ledger, state->owner, row_key(entry->row, &key), buffer_span(&row));
     state->row_bytes += row.len - entry->row_bytes;
     entry->row_bytes = row.len;
-    entry->row_events = count;
+    entry->row_events = entry->unsettled;
 }
 
 static bool is_sending(struct outbox_state *state)
 {
+    if (state->winding_down)
+        return state->in_flight > 0;
     const struct entry *oldest = g_queue_peek_head(&state->entries);
     return oldest != NULL && oldest->needs_cut <= state->cuts_committed && !state->paused;
 }
@@ -175,6 +225,7 @@ static struct sink_cut *make_cut(struct sink *sink, G_GNUC_UNUSED bool last, str
            cond_wait_until(&state->changed, &state->lock, deadline_ms))
         continue;
     ledger_move(ledger, &state->ledger);
+    state->unsaved = false;
     for (GList *link = state->entries.head; link != NULL; link = link->next) {
         struct entry *entry = link->data;
         if (entry->row_events != entry->unsettled)
@@ -208,11 +259,19 @@ static void report(struct sink *sink, struct sink_report *report)
     *report = (struct sink_report){ .waiting = state->unsettled + state->ledger.letters_added,
                                     .disk_bytes = state->row_bytes };
     report->sending = is_sending(state);
+    report->unsaved = state->unsaved;
     report->awaits_commit = is_full(state) && !report->sending;
     if (state->stuck_ms != 0) {
         report->failing_ms = state->hopeful > 0 ? 0 : clock_steady_ms() - state->stuck_ms;
         g_strlcpy(report->error, state->problem, sizeof report->error);
     }
+}
+
+static void wind_down(struct sink *sink)
+{
+    struct outbox_state *state = state_of(sink);
+    HOLD(&state->lock);
+    state->winding_down = true;
 }
 
 struct loading {
@@ -274,6 +333,8 @@ static bool open_outbox(struct sink *sink, const struct sink_setting *setting, c
         return false;
     }
     outbox_sweep(state);
+    /* This starts libcurl, which must not still be loading when a short run exits. */
+    http_poll(state->client, 0);
     state->sender = thread_start("send", outbox_sender, sink);
     return true;
 }
@@ -335,6 +396,7 @@ bool outbox_init(struct outbox *outbox, const struct protocol *protocol,
         .publish = publish,
         .close = close_outbox,
         .report = report,
+        .wind_down = wind_down,
         .path_of = path_of,
         .free = release,
     };

@@ -24,9 +24,15 @@ struct load {
 struct item {
     struct load *load;
     uint32_t position; /* in load->records */
-    enum fate { FATE_DEFERRED, FATE_ACCEPTED, FATE_REFUSED } fate;
-    const char *reason; /* for FATE_REFUSED */
+    /* A suspect is deferred, but refused in the end if it goes on failing while others pass. */
+    enum fate { FATE_DEFERRED, FATE_SUSPECT, FATE_ACCEPTED, FATE_REFUSED } fate;
+    const char *reason; /* for FATE_SUSPECT and FATE_REFUSED */
 };
+
+static inline bool item_is_kept(const struct item *item)
+{
+    return item->fate == FATE_DEFERRED || item->fate == FATE_SUSPECT;
+}
 
 static inline struct span item_record(const struct item *item)
 {

@@ -11,6 +11,9 @@ enum {
     /* An overload is over once requests have gone through for this long. */
     CALM_MS = 3000,
     SMALLEST_PACE_BYTES = 4096,
+    /* After this many refusals in a row, the URL is more likely to be wrong than the events. */
+    MOST_REFUSALS = 20,
+    MOST_STRIKES = 8,
     REPLY_BYTES = 1 << 20,
     REPLY_BYTES_PER_ITEM = 2048,
 };
@@ -128,7 +131,7 @@ static struct request *next_request(struct sender *sender, int64_t *wake_ms)
     int64_t now = clock_steady_ms();
     HOLD(&state->lock);
     *wake_ms = INT64_MAX;
-    if (state->paused || state->in_flight >= sender->window)
+    if (state->paused || state->winding_down || state->in_flight >= sender->window)
         return NULL;
     struct endpoint *endpoint = choose_endpoint(sender, now);
     *wake_ms = MAX(MAX(endpoint_due_ms(endpoint), sender->overload.next_ms), events_due_ms(sender));
@@ -188,14 +191,42 @@ static void speed_up(struct sender *sender)
         retry_succeed(&sender->overload, state->place);
 }
 
+static bool has_other_working(const struct outbox_state *state, const struct endpoint *endpoint)
+{
+    for (unsigned i = 0; i < state->endpoint_count; i++)
+        if (&state->endpoints[i] != endpoint && state->endpoints[i].retry.error == NULL)
+            return true;
+    return false;
+}
+
 static void fail_endpoint(struct outbox_state *state, const struct request *request,
                           int64_t at_least_ms)
 {
     back_off(request, &request->endpoint->retry, at_least_ms);
-    for (unsigned i = 0; i < state->endpoint_count; i++)
-        if (state->endpoints[i].retry.error == NULL)
-            return;
-    note_problem(state, request->endpoint->retry.error);
+    if (!has_other_working(state, request->endpoint))
+        note_problem(state, request->endpoint->retry.error);
+}
+
+static uint32_t count_fate(const struct exchange *exchange, enum fate fate)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < exchange->count; i++)
+        count += exchange->items[i].fate == fate;
+    return count;
+}
+
+/* A failure counts against an event only when the server took others of the same request. */
+static void strike_suspects(struct exchange *exchange, bool others_passed)
+{
+    for (struct item *item = exchange->items; item < exchange->items + exchange->count; item++) {
+        struct entry *entry = (struct entry *)item->load;
+        if (item->fate != FATE_SUSPECT)
+            continue;
+        if (entry->strikes == NULL)
+            entry->strikes = g_new0(uint8_t, entry->load.records.count);
+        if (others_passed && ++entry->strikes[item->position] >= MOST_STRIKES)
+            item->fate = FATE_REFUSED;
+    }
 }
 
 /* Returns how many items are deferred. */
@@ -205,7 +236,7 @@ static uint32_t settle_items(struct outbox_state *state, const struct exchange *
     for (const struct item *item = exchange->items; item < exchange->items + exchange->count;
          item++) {
         struct entry *entry = (struct entry *)item->load;
-        if (item->fate == FATE_DEFERRED) {
+        if (item_is_kept(item)) {
             entry->states[item->position] = RECORD_UNSENT;
             entry->first_unsent = MIN(entry->first_unsent, item->position);
             entry->unsent++;
@@ -219,9 +250,24 @@ static uint32_t settle_items(struct outbox_state *state, const struct exchange *
         entry->unsettled--;
     }
     state->unsettled -= exchange->count - deferred;
-    if (deferred < exchange->count)
-        state->stuck_ms = 0;
+    state->unsaved |= deferred < exchange->count;
     return deferred;
+}
+
+/* An endpoint that refuses everything is treated as failing. If there is no other, each try still
+ * costs one event, so that a run of bad events cannot block the sink for ever. */
+static enum verdict judge_refusal(struct request *request, enum verdict verdict)
+{
+    struct exchange *exchange = &request->exchange;
+    bool doubted = request->endpoint->refusals >= MOST_REFUSALS;
+    if (doubted && has_other_working(request->sender->state, request->endpoint))
+        return VERDICT_FAILED;
+    if (exchange->count > 1)
+        return verdict;
+    request->endpoint->refusals += !doubted;
+    exchange->items[0].fate = FATE_REFUSED;
+    exchange->items[0].reason = exchange->problem;
+    return doubted ? VERDICT_FAILED : VERDICT_ANSWERED;
 }
 
 static enum verdict judge(struct request *request, const struct http_reply *reply)
@@ -242,11 +288,8 @@ static enum verdict judge(struct request *request, const struct http_reply *repl
     }
     if (verdict != VERDICT_ANSWERED && exchange->problem == NULL)
         exchange->problem = http_describe(outbox->state->client, reply);
-    if (exchange->count > 1 || (verdict != VERDICT_TOO_LARGE && verdict != VERDICT_REFUSED))
-        return verdict;
-    exchange->items[0].fate = FATE_REFUSED;
-    exchange->items[0].reason = exchange->problem;
-    return VERDICT_ANSWERED;
+    bool refused = verdict == VERDICT_TOO_LARGE || verdict == VERDICT_REFUSED;
+    return refused ? judge_refusal(request, verdict) : verdict;
 }
 
 static void take_reply(void *context, const struct http_reply *reply)
@@ -258,11 +301,20 @@ static void take_reply(void *context, const struct http_reply *reply)
     enum verdict verdict = judge(request, reply);
 
     HOLD(&state->lock);
+    bool some_passed = count_fate(exchange, FATE_ACCEPTED) > 0;
+    if (some_passed)
+        request->endpoint->refusals = 0;
+    strike_suspects(exchange, some_passed);
     uint32_t deferred = settle_items(state, exchange);
+    if (deferred < exchange->count && verdict != VERDICT_FAILED)
+        state->stuck_ms = 0;
     if (verdict != VERDICT_FAILED)
         retry_succeed(&request->endpoint->retry, state->place);
     switch (verdict) {
     case VERDICT_ANSWERED:
+        /* Suspects alone are no sign of overload, so the pauses between tries do not grow. */
+        if (some_passed && deferred > 0 && deferred == count_fate(exchange, FATE_SUSPECT))
+            sender->overload.delay_ms = 0;
         if (deferred > 0)
             slow_down(sender, request, reply->retry_after_ms);
         else
@@ -293,6 +345,7 @@ static void take_reply(void *context, const struct http_reply *reply)
     request->endpoint = NULL;
     state->in_flight--;
     state->hopeful -= request->hopeful;
+    outbox_shrink(sender->outbox);
     outbox_sweep(state);
 }
 

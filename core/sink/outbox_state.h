@@ -11,7 +11,8 @@ enum record_state { RECORD_UNSENT, RECORD_SENT, RECORD_SETTLED };
 struct entry {
     struct load load;
     atomic_int references;
-    uint8_t *states; /* enum record_state, by position */
+    uint8_t *states;  /* enum record_state, by position */
+    uint8_t *strikes; /* by position: failures as a suspect; NULL until there is a suspect */
     uint32_t unsent, unsettled;
     uint32_t first_unsent; /* none comes before this position */
     size_t bytes;          /* of memory, with its batch */
@@ -27,6 +28,7 @@ struct endpoint {
     char *shown; /* without the path and query, which may hold a secret */
     struct retry retry;
     unsigned busy;
+    unsigned refusals; /* of single events, since it last accepted any */
 };
 
 struct outbox_state {
@@ -52,7 +54,8 @@ struct outbox_state {
     uint64_t last_row, cuts_made, cuts_committed;
     unsigned in_flight;
     unsigned hopeful; /* those of them that began while nothing was stuck */
-    bool paused, closing;
+    bool paused, winding_down, closing;
+    bool unsaved;     /* events were settled after the last cut */
     int64_t stuck_ms; /* since when nothing has got through; or 0 */
     char *problem;
 };
@@ -64,6 +67,9 @@ void *outbox_sender(void *outbox);
 
 void outbox_refuse(struct outbox_state *state, const struct batch *batch, uint32_t event,
                    const char *reason);
+
+/* Replaces each entry that is held up by a few suspects with one of those alone. */
+void outbox_shrink(struct outbox *outbox);
 
 /* Removes the entries that have nothing unsettled. */
 void outbox_sweep(struct outbox_state *state);

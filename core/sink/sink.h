@@ -58,6 +58,7 @@ struct sink_report {
     uint64_t disk_bytes; /* what those take, towards the channel's limit */
     bool sending;        /* it has work that needs no further event or cut to go on */
     bool awaits_commit;  /* it takes no more events until the next checkpoint */
+    bool unsaved;        /* a server has answered for events since the last cut */
     int64_t failing_ms;
     char error[512]; /* the present trouble, or empty */
 };
@@ -78,6 +79,8 @@ struct sink_ops {
     /* Optional, with `cut`. On any thread, between `open` and `close`; never blocks. Such a sink is
      * cut again after its `last` cut, for as long as it is given to finish sending. */
     void (*report)(struct sink *sink, struct sink_report *report);
+    /* Optional, and called like `report`. The process is about to end: start no more requests. */
+    void (*wind_down)(struct sink *sink);
 
     /* Optional: appends the file or folder that an event goes to. */
     void (*path_of)(const struct sink *sink, const struct event *event, const struct origin *origin,

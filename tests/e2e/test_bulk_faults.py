@@ -200,3 +200,52 @@ def test_a_replay_at_the_sink_sends_the_event_as_it_is(refused, server):
 def test_a_wrong_option_is_explained(app, server, options, message):
     index(app, [server], options)
     assert message in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+@pytest.mark.parametrize("body", ['e._raw = e._raw .. os.time()', 'emit(e) return false'])
+def test_rewritten_and_emitted_events_are_sent_only_once_checkpointed(app, server, body):
+    index(app, [server], steps=f":pipe(function(e, emit) {body} end)", checkpoint="1h")
+    app.start()
+    wait_for(lambda: app.status()["counts"]["waiting"] >= len(LINES))
+    app.kill()
+    assert server.requests == []
+
+
+def test_a_replay_does_not_deliver_again_what_was_emitted_beside_the_event(refused, server):
+    emits = ":pipe(parse.json()):pipe(function(e, emit) emit { n = e.n * 10 } end)"
+    index(refused, [server], steps=emits)
+    refused.once(status=3)
+    index(refused, [server], steps=emits + ":pipe(function(e) e.bad = nil end)")
+    refused.start()
+    refused.cli("dead-letters", "replay")
+    wait_for(lambda: 2 in numbers(server))
+    assert numbers(server) == [1, 2, 10, 20]
+    assert refused.status()["counts"]["filtered"] == 1
+    assert counts_add_up(refused.status())
+
+
+def test_events_that_always_get_a_500_do_not_stop_the_others(app, server):
+    lines = numbered(0, 60000)
+    bad = set(lines[:20000:1000])
+    server.answer = lambda r: server.bulk(r, lambda d: d["message"] in bad and (500, "x", "y"))
+    index(app, [server], 'index = "logs", batch = { size = "200KB" }', lines=lines)
+    app.once(status=3)
+    assert server.messages() == sorted(set(lines) - bad)
+    assert sorted(letter["raw"] for letter in app.dead_letters()) == sorted(bad)
+
+
+def test_a_500_for_every_event_gives_up_none(app, server):
+    server.answer = lambda r: server.bulk(r, lambda _: (500, "x", "y"))
+    index(app, [server], 'index = "logs", batch = { events = 10 }')
+    app.start()
+    wait_for(lambda: len(server.requests) > 4)
+    server.answer = server.bulk
+    wait_for(lambda: server.messages() == LINES)
+
+
+def test_the_name_of_a_month_needs_no_hash_but_a_capital_in_a_value_does(app, server):
+    index(app, [server], 'index = "m-%b-%{a}"', ":pipe(parse.json())",
+          lines=['{"a":"x"}', '{"a":"X"}'])
+    app.once()
+    plain, hashed = sorted(name for name, _ in server.documents)
+    assert (plain.islower(), "^" in plain, hashed.startswith(plain + "^")) == (True, False, True)

@@ -6,6 +6,7 @@ import json
 import ssl
 import subprocess
 import threading
+import time
 
 import avro.datafile
 import avro.io
@@ -245,3 +246,43 @@ def test_a_wrong_option_is_explained(app, url, options, message):
 def test_an_error_on_a_line_with_a_password_does_not_show_it(app):
     send(app, "http://ann:s3cr3t@127.0.0.1", "tmeout = 1")
     assert "s3cr3t" not in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+def test_a_reply_that_repeats_the_url_does_not_reveal_it(app, serve):
+    server = serve()
+    server.answer = lambda r: (400, f"no {r.path}, nor hush/two".encode())
+    send(app, server.url + "/hook/hush1?key=hush%2Ftwo", lines=["a"])
+    assert "hush" not in app.once(status=3).stderr
+    assert app.dead_letters()[0]["reason"] == "HTTP 400: no ***?***, nor ***"
+
+
+def test_a_login_in_only_some_urls_is_refused(app):
+    app.pipeline('source.tail { paths = "in.log" }:to(sink.http {'
+                 'url = { "http://u:pw@127.0.0.1:1", "http://127.0.0.1:2" } })')
+    assert "only some URLs" in app.cli("check", "pipeline.lua", status=2).stderr
+
+
+def test_a_url_that_refuses_everything_leaves_the_backlog_waiting(app, serve):
+    server = serve()
+    server.answer = lambda _: (400, b"wrong port")
+    send(app, server.url)
+    app.start()
+    trouble(app, "wrong port")
+    server.answer = server.keep
+    wait_for(lambda: LINES[-1] in server.lines())
+    app.stop()
+    dead = [letter["raw"] for letter in app.dead_letters()]
+    assert 20 < len(dead) < 60
+    assert dead + server.lines() == LINES
+
+
+def test_a_clean_stop_repeats_no_request(app, serve):
+    server = serve()
+    server.answer = lambda r: (server.keep(r), time.sleep(0.2))[0]
+    send(app, server.url, "batch = { events = 10 }")
+    app.start()
+    server.wait_for_lines(10)
+    app.stop()
+    server.answer = server.keep
+    app.once()
+    assert server.lines() == LINES

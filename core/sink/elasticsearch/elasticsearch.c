@@ -19,11 +19,12 @@ struct elasticsearch {
 };
 
 /* The action's line as far as the id. */
-static GBytes *action_for(const struct elasticsearch *sink, const char *path)
+static GBytes *action_for(const struct elasticsearch *sink, const char *path,
+                          const struct event *event)
 {
     AUTO_BUFFER name = { 0 };
     AUTO_BUFFER action = { 0 };
-    index_name(path, sink->index_text, &name);
+    index_name(path, sink->index_text, event, &name);
     buffer_add(&action, SPAN("{\"create\":{\"_index\":"));
     json_write_string(&action, buffer_span(&name));
     buffer_add(&action, SPAN(",\"_id\":\""));
@@ -31,13 +32,14 @@ static GBytes *action_for(const struct elasticsearch *sink, const char *path)
 }
 
 /* Whether reading the input again could give these events other ids, or another index, in which an
- * id would be new. Events that a script made may owe their place to timers. */
+ * id would be new. An id depends on the length of the text, which a step may have changed, and on
+ * the place of the script that emitted the event. */
 static bool may_differ_when_read_again(const struct elasticsearch *sink, const struct batch *batch)
 {
     bool timed_index = template_shows_time(sink->index);
     for (const struct event *event = batch->events; event < batch->events + batch->count; event++)
         if ((timed_index && !(event->flags & (EVENT_TIME_READ | EVENT_TIME_UNKNOWN))) ||
-            (event->lineage != 0 && !(event->flags & EVENT_AS_READ)))
+            !(event->flags & EVENT_AS_READ))
             return true;
     return false;
 }
@@ -49,8 +51,10 @@ static void encode(struct outbox *outbox, struct load *load)
     load->preamble_of = g_new(uint32_t, load->batch->count);
     template_partition(sink->index, load->batch, paths, load->preamble_of);
     load->preambles = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
-    for (guint i = 0; i < paths->len; i++) {
-        GBytes *action = action_for(sink, paths->pdata[i]);
+    for (guint i = 0, first = 0; i < paths->len; i++) {
+        while (load->preamble_of[first] != i)
+            first = (first + 1) % load->batch->count;
+        GBytes *action = action_for(sink, paths->pdata[i], &load->batch->events[first]);
         g_ptr_array_add(load->preambles, action);
         load->record_overhead =
             MAX(load->record_overhead, g_bytes_get_size(action) + ID_LENGTH + ACTION_END.len);
@@ -118,7 +122,7 @@ static void path_of(const struct outbox *outbox, const struct event *event,
     const struct elasticsearch *sink = (const struct elasticsearch *)outbox;
     AUTO_BUFFER path = { 0 };
     template_expand(sink->index, event, origin, &path);
-    index_name(buffer_text(&path), sink->index_text, out);
+    index_name(buffer_text(&path), sink->index_text, event, out);
 }
 
 static void release(struct outbox *outbox)

@@ -3,9 +3,10 @@
 
 #include "sink/outbox.h"
 
-/* Appends a valid index name for `path`, which was expanded from the template `pattern`. Distinct
- * paths give distinct names. */
-void index_name(const char *path, const char *pattern, struct buffer *out);
+/* Appends a valid index name for `path`, which was expanded from the template `pattern` for
+ * `event`. Distinct paths give distinct names. */
+void index_name(const char *path, const char *pattern, const struct event *event,
+                struct buffer *out);
 
 /* How an event's fields are rearranged before they are written. */
 struct document_shape {

@@ -50,7 +50,8 @@ static enum fate fate_of(int64_t status, const struct value *error)
         return FATE_ACCEPTED;
     if (status == 413 || (status == 400 && !blames_cluster(error)))
         return FATE_REFUSED;
-    return FATE_DEFERRED;
+    /* A 503 is about a shard that is away. */
+    return status / 100 == 5 && status != 503 ? FATE_SUSPECT : FATE_DEFERRED;
 }
 
 /* To g_free. */
@@ -101,12 +102,12 @@ enum verdict bulk_judge(struct exchange *exchange, const struct http_reply *repl
         int64_t status = option_integer(result_of(&results[i]), "status");
         const struct value *error = value_get(result_of(&results[i]), "error");
         item->fate = fate_of(status, error);
-        if (item->fate == FATE_REFUSED) {
+        if (item->fate == FATE_REFUSED || item->fate == FATE_SUSPECT) {
             g_autofree char *reason = explain(status, error);
             item->reason = arena_text(&exchange->arena, span_of(reason));
-        } else if (item->fate == FATE_DEFERRED && exchange->problem == NULL) {
-            exchange->problem = explain(status, error);
         }
+        if (item_is_kept(item) && exchange->problem == NULL)
+            exchange->problem = explain(status, error);
     }
     return VERDICT_ANSWERED;
 }

@@ -10,7 +10,7 @@
 static void tune_malloc(void)
 {
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
     /* Otherwise each of a dozen threads keeps the most that it ever had in use. */
     mallopt(M_ARENA_MAX, 2);
 }

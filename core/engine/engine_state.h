@@ -58,6 +58,7 @@ struct trip {
     bool rereadable, unheard;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one, grouped by meaning
 struct engine {
     struct engine_options options;
     struct store *store;

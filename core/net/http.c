@@ -37,6 +37,7 @@ struct transfer {
     struct http_request request; /* without its strings */
     struct curl_slist *headers;
     uint64_t sent;
+    bool connected;
     struct buffer reply;
     const char *problem;
     char curl_error[CURL_ERROR_SIZE];
@@ -234,6 +235,13 @@ static size_t take_reply(char *bytes, size_t size, size_t count, void *context)
     return piece.len;
 }
 
+static int note_connected(void *transfer, G_GNUC_UNUSED char *server, G_GNUC_UNUSED char *own,
+                          G_GNUC_UNUSED int server_port, G_GNUC_UNUSED int own_port)
+{
+    ((struct transfer *)transfer)->connected = true;
+    return CURL_PREREQFUNC_OK;
+}
+
 static size_t give_file(char *into, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
@@ -374,6 +382,8 @@ void http_start(struct http_client *client, const struct http_request *request)
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_reply);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, note_connected);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->curl_error);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     if (curl_multi_add_handle(client->multi, easy) != CURLM_OK)
@@ -409,6 +419,7 @@ static void end_transfer(struct http_client *client, struct transfer *transfer, 
     if (result != CURLE_OK && reply.status < 400) {
         reply.status = 0;
         reply.problem = problem_of(transfer, result);
+        reply.unsent = !transfer->connected;
     }
     curl_multi_remove_handle(client->multi, easy);
     g_queue_remove(&client->running, transfer);

@@ -21,6 +21,7 @@ struct http_reply {
     struct span body;     /* padded */
     const char *location; /* as an absolute URL; or NULL */
     bool has_etag;
+    bool unsent; /* no connection could be made, so the server never saw the request */
     int64_t retry_after_ms;
 };
 

@@ -25,6 +25,7 @@ struct call {
     guint node, tried;
     char **troubles; /* by node, so that the message is the same whichever was asked first */
     bool redirected, received;
+    bool unanswered; /* a node may have carried it out without saying so */
 };
 
 static void call_free(void *pointer)
@@ -167,7 +168,7 @@ static void fail_over(struct call *call, const char *trouble)
         return;
     }
     g_autofree char *error = g_strjoinv("; ", call->troubles);
-    finish(call, (struct webhdfs_reply){ .error = error });
+    finish(call, (struct webhdfs_reply){ .error = error, .declined = !call->unanswered });
 }
 
 static void on_reply(void *context, const struct http_reply *reply)
@@ -196,6 +197,7 @@ static void on_reply(void *context, const struct http_reply *reply)
     bool is_active = remote != NULL && strstr(trouble, "StandbyException") == NULL &&
                      strcmp(exception, "RetriableException") != 0;
     if (!is_active && !call->redirected && !call->received) {
+        call->unanswered |= remote == NULL && !reply->unsent;
         fail_over(call, trouble);
         return;
     }

@@ -20,8 +20,9 @@ struct http_client *webhdfs_client(const struct webhdfs *hdfs);
 const char *const *webhdfs_urls(const struct webhdfs *hdfs);
 
 struct webhdfs_reply {
-    const char *error;        /* NULL on success. Never holds a secret */
-    const char *exception;    /* such as "FileNotFoundException", or empty */
+    const char *error;     /* NULL on success. Never holds a secret */
+    const char *exception; /* such as "FileNotFoundException", or empty */
+    bool declined;         /* every node was on standby or out of reach, so none carried it out */
     const struct value *json; /* what a NameNode answered, or NULL */
 };
 

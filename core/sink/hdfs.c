@@ -129,7 +129,8 @@ static void on_renamed(void *context, const struct webhdfs_reply *reply)
 {
     struct upload *upload = context;
     bool said_false = reply->json != NULL && !option_integer(reply->json, "boolean");
-    if ((said_false || reply->exception[0] != '\0') && !reach(upload, SEALED_UNRENAMED))
+    bool refused = said_false || reply->declined || reply->exception[0] != '\0';
+    if (refused && !reach(upload, SEALED_UNRENAMED))
         return;
     if (said_false || webhdfs_not_found(reply) ||
         strcmp(reply->exception, "FileAlreadyExistsException") == 0)

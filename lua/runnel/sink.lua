@@ -37,7 +37,7 @@ local shared = {
     default = {},
     help = "the limits on events that wait for this sink",
     options = {
-      { name = "memory", type = "size", default = "8MiB", help = "beyond this they go to disk" },
+      { name = "memory", type = "size", default = "4MiB", help = "beyond this they go to disk" },
       { name = "disk", type = "size", default = "8GiB", min = 1, help = "beyond this the channel is full" },
       {
         name = "when_full",

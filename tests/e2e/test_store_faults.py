@@ -9,6 +9,7 @@ from stores import (QUICKLY, Gateway, feed, hadoop_error, records_of, send, sink
 
 GONE = hadoop_error("FileNotFoundException", "gone")
 DENIED = hadoop_error("AccessControlException", "denied")
+STANDBY = hadoop_error("StandbyException", "not active")
 FALSE = 200, {}, '{"boolean": false}'
 
 
@@ -46,7 +47,8 @@ def count(gateway, op):
     return sum(call.op == op for call in gateway.calls)
 
 
-@pytest.mark.parametrize("refusal", [GONE, FALSE, DENIED], ids=["gone", "false", "denied"])
+@pytest.mark.parametrize("refusal", [GONE, FALSE, DENIED, STANDBY],
+                         ids=["gone", "false", "denied", "standby"])
 def test_a_hidden_copy_that_vanishes_unrenamed_is_uploaded_again(app, refusal):
     files = Files()
 

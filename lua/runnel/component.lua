@@ -44,11 +44,9 @@ function component.declare(declaration, finish)
   return constructor
 end
 
----Has the last word on the options of each source and sink. A backfill replaces it.
----@type fun(role: "source"|"sink", options: table): table
-component.adapt = function(_, built)
-  return built
-end
+---If a backfill sets it, has the last word on the options of each source and sink.
+---@type (fun(role: "source"|"sink", options: table): table)?
+component.adapt = nil
 
 ---@param role "source"|"sink"
 ---@param declaration runnel.Declaration
@@ -67,7 +65,7 @@ local function declare_named(role, declaration, wrap)
     end
     local renamed_from = checked.renamed_from
     built.kind, built.name, built.renamed_from = kind, checked.name, nil
-    local made = graph.component(role, component.adapt(role, built), renamed_from)
+    local made = graph.component(role, component.adapt and component.adapt(role, built) or built, renamed_from)
     return wrap(graph.add { role = role, label = checked.name, component = made })
   end)
 end

@@ -15,7 +15,7 @@ Undo.__index = Undo
 
 local SMALL_BYTES, BYTES_PER_COPY = 2048, 64
 local MARKS = { metatable = { getmetatable(json.array()), getmetatable(json.object()) } }
-local decoder = buffer.new(MARKS)
+local decoder = buffer.new(0, MARKS)
 
 ---@return runnel.Undo
 function Undo.new()
@@ -41,7 +41,7 @@ function Undo:prepare(slot, group, held, e)
     history[#history + 1] = copy_of(e)
     return
   end
-  local into = self.buffers[slot] or buffer.new(MARKS)
+  local into = self.buffers[slot] or buffer.new(0, MARKS)
   self.buffers[slot], self.encoded[slot] = into, pcall(into.encode, into:reset(), held)
   if self.encoded[slot] and #into > SMALL_BYTES then
     self.histories[group] = { text = into:get(), copy_of(e) }

@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static const struct command {
     const char *name, *arguments, *summary;
     enum exit_status (*run)(char **arguments);
@@ -57,6 +61,17 @@ static enum exit_status dispatch(char **arguments)
     return EXIT_DONE;
 }
 
+/* The engine's threads are still running, so the libraries' exit handlers, which would free what
+ * those use, must not. */
+static _Noreturn void leave(enum exit_status status)
+{
+    fcloseall();
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check();
+#endif
+    _exit((int)status);
+}
+
 int main(G_GNUC_UNUSED int argc, char **argv)
 {
     /* If a standard descriptor were closed, a data file could take its number and get our log. */
@@ -67,5 +82,5 @@ int main(G_GNUC_UNUSED int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     program_arguments = argv;
-    return (int)dispatch(argv + 1);
+    leave(dispatch(argv + 1));
 }

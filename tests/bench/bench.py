@@ -86,10 +86,13 @@ def sample(name, workload, events, method, arguments):
         try:
             samples[contender.label].append(method(contender, FOLDER, answers))
         except (measure.RunFailed, WrongOutput) as error:
-            sys.exit(f"\n{contender.label} failed on {name}: {error}\nIts files are in {FOLDER}")
+            failure = f"\n{contender.label} failed on {name}: {str(error)[:500]}"
+            if contender.program == "runnel":
+                sys.exit(f"{failure}\nIts files are in {FOLDER}")
+            print(f"{failure}\nThat run is left out.", file=sys.stderr)
         shutil.rmtree(FOLDER)
     print(file=sys.stderr)
-    return samples
+    return {label: runs for label, runs in samples.items() if runs}
 
 
 def compare(names, arguments):

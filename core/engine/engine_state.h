@@ -86,6 +86,7 @@ struct engine {
     GPtrArray *trips; /* in flight */
     uint64_t next_ticket, script_turn, settle_turn;
     unsigned gate_closers;
+    bool script_bound; /* the last batch spent most of its time in Lua */
 
     /* Since the last cut: */
     struct ledger ledger;

@@ -143,7 +143,9 @@ static bool run_step(struct walk *walk, struct node *node, struct batch *batch, 
     walk->counts.of[COUNT_UNPARSED] += unparsed;
     node->events += count;
     node->failures += letters + unparsed;
-    node->busy_ns += (uint64_t)(clock_read_ns(CLOCK_MONOTONIC) - start_ns);
+    int64_t busy_ns = clock_read_ns(CLOCK_MONOTONIC) - start_ns;
+    node->busy_ns += (uint64_t)busy_ns;
+    walk->script_ns += node->type == NODE_SCRIPT ? busy_ns : 0;
     return true;
 }
 

@@ -26,6 +26,7 @@ struct walk {
     /* The results: */
     GArray *arrivals; /* at sinks; the caller takes their batches, and frees the array */
     struct counts counts;
+    int64_t script_ns; /* the time spent in Lua */
     struct ledger letters;
 };
 

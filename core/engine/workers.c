@@ -1,6 +1,7 @@
 /* The workers, and the gate that they start trips through. */
 #include "engine/engine_state.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 
 #include <inttypes.h>
@@ -137,9 +138,12 @@ static void finish_trip(struct engine *engine, struct trip *trip, const struct n
     if (engine->restarting || engine->stopping)
         pthread_cond_broadcast(&engine->turn);
     pthread_mutex_unlock(&engine->lock);
+    int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     trip_run(trip, plan, entry);
+    int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     input_clear(&trip->input);
     pthread_mutex_lock(&engine->lock);
+    engine->script_bound = 3 * trip->walk.script_ns > 2 * cpu_ns;
     if (piled_up(engine, engine->uncut_bytes, 1))
         checkpoint_request(engine);
 }
@@ -163,6 +167,14 @@ void timers_wake(struct engine *engine, enum reason reason)
     *input = (struct input){ .reason = reason };
     g_queue_push_tail(&engine->injected, input);
     pthread_cond_broadcast(&engine->idle);
+}
+
+/* Lua runs one batch at a time, so a second worker gains little when it takes most of the time. It
+ * would also drag the Lua heap from core to core, which can double the cost. */
+static bool better_alone(const struct engine *engine)
+{
+    const struct feed *only = engine->feeds->len == 1 ? engine->feeds->pdata[0] : NULL;
+    return engine->script_bound && only != NULL && only->lane_count == 1 && !only->source->stopping;
 }
 
 static void release_lane(struct engine *engine, struct feed_lane *lane)
@@ -202,7 +214,8 @@ static void run_lane(struct engine *engine, struct feed *feed, struct feed_lane 
     trip.unheard |= feed->source->unheard > 0;
     release_lane(engine, lane);
     /* Waking a second worker pays only when there is more to read. */
-    if (trip.input.batch != NULL && batch_bytes(trip.input.batch) >= BATCH_INPUT_BYTES / 2)
+    if (trip.input.batch != NULL && batch_bytes(trip.input.batch) >= BATCH_INPUT_BYTES / 2 &&
+        !better_alone(engine))
         pthread_cond_signal(&engine->idle);
     finish_trip(engine, &trip, entry);
 }
@@ -236,9 +249,10 @@ static void *work(void *argument)
         struct feed_lane *lane = NULL;
         /* A replay may lift a pause, so only the gate holds it back. */
         bool injecting = engine->injected.length > 0;
+        bool needed = !engine->restarting && !(better_alone(engine) && engine->trips->len > 0);
         if (injecting && gate_is_open(engine))
             run_injected(engine);
-        else if (!injecting && !engine->restarting && (lane = find_free_lane(engine, &feed)))
+        else if (!injecting && needed && (lane = find_free_lane(engine, &feed)))
             run_lane(engine, feed, lane);
         else
             pthread_cond_wait(&engine->idle, &engine->lock);

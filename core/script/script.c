@@ -24,6 +24,17 @@ static int load_embedded(lua_State *lua)
     return 1;
 }
 
+/* Lua's `next`; see lua/runnel/iteration.lua. */
+static int plain_next(lua_State *lua)
+{
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    lua_settop(lua, 2);
+    if (lua_next(lua, 1))
+        return 2;
+    lua_pushnil(lua);
+    return 1;
+}
+
 /* Leaves the headers' text on the stack. */
 static void preload_modules(lua_State *lua)
 {
@@ -67,6 +78,8 @@ struct script *script_new(struct plan *plan)
     lua_setfield(lua, -2, "headers");
     lua_pushlightuserdata(lua, &script->call);
     lua_setfield(lua, -2, "call");
+    lua_pushcfunction(lua, plain_next);
+    lua_setfield(lua, -2, "next");
     lua_pushlightuserdata(lua, plan);
     lua_setfield(lua, -2, "plan");
     g_autofree char *directory = g_get_current_dir();

@@ -1,17 +1,10 @@
----Replaces `next` and `pairs` with versions that LuaJIT compiles as ordinary calls.
+---Replaces `next` and `pairs` with versions that LuaJIT does not compile inline.
 ---
----It has a special form for a loop over the built-in `next`, and compiled code in that form can skip
----entries: Debian 12's build drops members of nested tables, and LuaJIT's issues 827 and 1510 report
----the like in others. Any other iterator keeps a loop out of that form.
+---Its compiled table traversal is not safe to rely on. With Debian 12's build it can skip members of
+---nested tables (LuaJIT's issues 827 and 1510 report the like) and crash. Compiled code calls out to
+---a C function instead, and the body of the loop is still compiled.
 local builtin_next, builtin_pairs = next, pairs
-
----@param from table
----@param key? any
----@return any key
----@return any value
-local function plain_next(from, key)
-  return builtin_next(from, key)
-end
+local plain_next = debug.getregistry().runnel.next
 
 ---@param from any
 ---@return function iterator

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -32,3 +33,12 @@ def faulty(app, faults_library):
     options = app.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
     app.env.update(LD_PRELOAD=str(faults_library), FAULTS=str(app.folder), ASAN_OPTIONS=options)
     return app
+
+
+@pytest.fixture(autouse=True)
+def give_back_reserves(tmp_path):
+    """Each state folder sets 32 MiB aside, and pytest keeps the folders of a thousand tests."""
+    yield
+    for folder, _, names in os.walk(tmp_path):
+        if "reserve" in names:
+            os.unlink(os.path.join(folder, "reserve"))
